@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
 from nnunet_ssl import ranks
+from nnunet_ssl.data.layout import BEST_CHECKPOINT, FINAL_CHECKPOINT, LATEST_CHECKPOINT
 from nnunet_ssl.engine import checkpoint as files
 from nnunet_ssl.errors import InputError
 
@@ -75,8 +77,8 @@ class Saver:
         if ranks.rank() == 0:
             files.remove_partial_files(self.folder)
             # --c prefers the final checkpoint, which would hide the progress of a run that was made longer.
-            if not self.trainer.schedule.finished and (self.folder / files.FINAL).exists():
-                (self.folder / files.FINAL).replace(self.folder / files.LATEST)
+            if not self.trainer.schedule.finished and (self.folder / FINAL_CHECKPOINT).exists():
+                (self.folder / FINAL_CHECKPOINT).replace(self.folder / LATEST_CHECKPOINT)
         ranks.gather(None)
 
     def after_step(self) -> None:
@@ -97,12 +99,12 @@ class Saver:
             self.save_latest()
 
     def save_latest(self) -> None:
-        self.trainer.save_checkpoint(str(self.folder / files.LATEST))
+        self.trainer.save_checkpoint(str(self.folder / LATEST_CHECKPOINT))
 
     def finish(self) -> None:
-        self.trainer.save_checkpoint(str(self.folder / files.FINAL))
-        if ranks.rank() == 0 and (self.folder / files.FINAL).exists():
-            (self.folder / files.LATEST).unlink(missing_ok=True)
+        self.trainer.save_checkpoint(str(self.folder / FINAL_CHECKPOINT))
+        if ranks.rank() == 0 and (self.folder / FINAL_CHECKPOINT).exists():
+            (self.folder / LATEST_CHECKPOINT).unlink(missing_ok=True)
         if any(ranks.gather(self.trainer.schedule.stop_requested)):
             self._exit()
 
@@ -114,7 +116,7 @@ class Saver:
         files.write_checkpoint(path, self._for_prediction() | {"ssl": state | {"description": self.description}})
         # Only after a whole checkpoint, because --c falls back on the best one, which has no training state.
         if self._unsaved_best is not None:
-            files.write_checkpoint(self.folder / files.BEST, self._unsaved_best)
+            files.write_checkpoint(self.folder / BEST_CHECKPOINT, self._unsaved_best)
             self._unsaved_best = None
 
     def catching_termination(self) -> AbstractContextManager[None]:
@@ -146,12 +148,13 @@ class Saver:
             raise InputError(f"{name} does not fit the present settings ({changed}). Set them back.") from error
 
     def _for_prediction(self) -> dict[str, Any]:
-        """nnU-Net's own keys, in plain types."""
+        """nnU-Net's own keys in plain types, and a hint that spares our predictor the search for the trainer."""
         trainer = self.trainer
         whole_epochs = {key: values[: trainer.current_epoch] for key, values in trainer.logger.get_checkpoint().items()}
         return {
             "network_weights": trainer.network.state_dict(),
             "trainer_name": type(trainer).__name__,
+            "ssl_built_from_plans": trainer.build_network_architecture is nnUNetTrainer.build_network_architecture,
             "init_args": trainer.my_init_kwargs | {"device": str(trainer.device)},
             "inference_allowed_mirroring_axes": trainer.inference_allowed_mirroring_axes,
             "current_epoch": trainer.current_epoch,

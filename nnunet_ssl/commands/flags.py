@@ -6,8 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from nnunet_ssl.data.layout import FINAL_CHECKPOINT
 from nnunet_ssl.errors import InputError
-from nnunet_ssl.inference.model_folder import FINAL_CHECKPOINT, ModelFolder, find_model
+from nnunet_ssl.inference.model_folder import ModelFolder, find_model
 
 Number = TypeVar("Number", int, float)
 

@@ -9,7 +9,10 @@ from typing import Literal
 from nnunet_ssl.errors import InputError
 
 UNLABELED_FOLDER = "imagesUn"
-HISTORY_FILE, RUN_FILE = "ssl_history.json", "ssl_run.json"  # in a fold's results folder
+# In a fold's results folder:
+HISTORY_FILE, RUN_FILE = "ssl_history.json", "ssl_run.json"
+LATEST_CHECKPOINT, BEST_CHECKPOINT = "checkpoint_latest.pth", "checkpoint_best.pth"
+FINAL_CHECKPOINT = "checkpoint_final.pth"
 
 Root = Literal["nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"]
 

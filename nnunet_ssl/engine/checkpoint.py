@@ -14,7 +14,6 @@ from nnunet_ssl.errors import InputError
 from nnunet_ssl.files import STAGING_PREFIX, atomic, require_format
 
 FORMAT_VERSION = 1
-LATEST, BEST, FINAL = "checkpoint_latest.pth", "checkpoint_best.pth", "checkpoint_final.pth"
 EARLIER_RUN = "earlier_run_"
 
 
@@ -31,12 +30,22 @@ def write_checkpoint(path: Path, checkpoint: Mapping[str, Any]) -> None:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
-        raise InputError(f"{path} is damaged, or is not a checkpoint of nnunet-ssl: {error}") from error
+    """One of ours, to go on training from."""
+    checkpoint = _load(path, "a checkpoint of nnunet-ssl", weights_only=True)
     require_format(path, checkpoint.get("ssl_format_version"), FORMAT_VERSION)
     return checkpoint
+
+
+def read_for_prediction(path: Path) -> dict[str, Any]:
+    """Any of nnU-Net's. It is mapped into memory, so that the optimiser's state is never read."""
+    return _load(path, "a checkpoint", weights_only=False, mmap=True)
+
+
+def _load(path: Path, expected: str, **options: bool) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location="cpu", **options)
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
+        raise InputError(f"{path} is damaged, or is not {expected}: {error}") from error
 
 
 def set_aside_earlier_run(folder: Path, keep: Collection[Path]) -> Path | None:

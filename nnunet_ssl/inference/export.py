@@ -12,11 +12,12 @@ from typing import Any
 import torch
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
-from nnunet_ssl.data.layout import RUN_FILE
+from nnunet_ssl.data.layout import FINAL_CHECKPOINT, RUN_FILE
+from nnunet_ssl.engine.checkpoint import read_for_prediction
 from nnunet_ssl.files import atomic, read_json
 from nnunet_ssl.images import Conversion
-from nnunet_ssl.inference.model import read_checkpoint, trainer_class
-from nnunet_ssl.inference.model_folder import FINAL_CHECKPOINT, ModelFolder, model_name
+from nnunet_ssl.inference.model import trainer_class
+from nnunet_ssl.inference.model_folder import ModelFolder, model_name
 
 # nnU-Net installs these itself.
 STOCK_PACKAGES = ("nnunetv2", "dynamic_network_architectures", "torch")
@@ -31,7 +32,7 @@ def export_model(model: ModelFolder, archive: Path) -> dict[str, Any]:
 
 def _pack(model: ModelFolder, packed: zipfile.ZipFile) -> dict[str, Any]:
     plans = PlansManager(read_json(model.path / "plans.json"))
-    checkpoints = {fold: read_checkpoint(file) for fold, file in model.checkpoints.items()}
+    checkpoints = {fold: read_for_prediction(file) for fold, file in model.checkpoints.items()}
     first = next(iter(checkpoints.values()))
     name = first["init_args"]["configuration"]
     configuration = plans.get_configuration(name)

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import io
-import pickle
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
@@ -18,21 +17,16 @@ from nnunetv2.utilities.label_handling.label_handling import convert_labelmap_to
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from torch import Tensor, nn
 
+from nnunet_ssl.engine.allocator import keep_freed_memory
+from nnunet_ssl.engine.checkpoint import read_for_prediction
 from nnunet_ssl.engine.prediction import predict_logits
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.files import read_json
 from nnunet_ssl.inference.model_folder import ModelFolder
+from nnunet_ssl.networks.instance_norm import use_faster_instance_norms
 
 STOCK_TRAINER = "nnUNetTrainer"
 Properties = dict[str, Any]  # what nnU-Net's preprocessing notes about a case, to undo it later
-
-
-def read_checkpoint(file: Path) -> dict[str, Any]:
-    """Mapped into memory, so that the optimiser's state is never read."""
-    try:
-        return torch.load(file, map_location="cpu", weights_only=False, mmap=True)
-    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
-        raise InputError(f"{file} is damaged or is no checkpoint ({type(error).__name__}).") from None
 
 
 def trainer_class(name: str) -> Any:
@@ -58,10 +52,13 @@ class Model:
         self.dataset_json = read_json(folder.path / "dataset.json")
         self.plans = PlansManager(read_json(folder.path / "plans.json"))
         self.labels = self.plans.get_label_manager(self.dataset_json)
-        checkpoints = [read_checkpoint(file) for file in folder.checkpoints.values()]
+        checkpoints = [read_for_prediction(file) for file in folder.checkpoints.values()]
         self.configuration = self.plans.get_configuration(checkpoints[0]["init_args"]["configuration"])
         self.mirror_axes = tuple(checkpoints[0].get("inference_allowed_mirroring_axes") or ()) if mirror else ()
-        untrained = self._build(checkpoints[0]["trainer_name"])
+        untrained = self._build(checkpoints[0])
+        use_faster_instance_norms(untrained)
+        if device.type == "cpu":
+            keep_freed_memory()
         self.networks = []
         for checkpoint in checkpoints:
             network = copy.deepcopy(untrained)
@@ -106,8 +103,8 @@ class Model:
         self.plans.image_reader_writer_class().write_seg(mask, str(file), properties)
         return soft
 
-    def _build(self, trainer: str) -> nn.Module:
-        configuration = self.configuration
+    def _build(self, checkpoint: dict[str, Any]) -> nn.Module:
+        configuration, trainer = self.configuration, checkpoint["trainer_name"]
         channels = determine_num_input_channels(self.plans, configuration, self.dataset_json)
         sizes = channels, self.labels.num_segmentation_heads
         from_plans = (
@@ -115,7 +112,8 @@ class Model:
             configuration.network_arch_init_kwargs,
             configuration.network_arch_init_kwargs_req_import,
         )
-        if trainer == STOCK_TRAINER:  # spares the seconds that it takes to import any trainer
+        # This spares the seconds that it takes to import any trainer.
+        if trainer == STOCK_TRAINER or checkpoint.get("ssl_built_from_plans"):
             return get_network_from_plans(*from_plans, *sizes, allow_init=False, deep_supervision=False)
         build = trainer_class(trainer).build_network_architecture
         takes_managers = "plans_manager" in inspect.signature(build).parameters  # nnU-Net accepts an older form too

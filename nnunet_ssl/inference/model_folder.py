@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnunet_ssl.data.layout import dataset_folder
+from nnunet_ssl.data.layout import FINAL_CHECKPOINT, dataset_folder
 from nnunet_ssl.errors import InputError
-
-FINAL_CHECKPOINT = "checkpoint_final.pth"
 
 
 def model_name(trainer: str, plans: str, configuration: str) -> str:
