@@ -4,17 +4,16 @@
 
 The peer of conversion is the usual script, which saves each image and thresholded mask as PNG with Pillow and checks
 nothing. The peer of the check is nnU-Net's integrity check. Each step is a process of its own with one worker, and
-the figures are its CPU seconds, start-up included, and its peak memory.
+the figures are its time, start-up included, and its peak memory.
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from measure import header, nnunet_folders, row, run
 from PIL import Image, ImageDraw
 
 USUAL_SCRIPT = """
@@ -47,24 +46,12 @@ def make_photographs(folder: Path, count: int, size: tuple[int, int]) -> None:
         mask.save(folder / f"masks/{index}.jpg", quality=90)
 
 
-def measure(command: list[object], raw: Path) -> str:
-    unused = str(raw.with_name("unused"))
-    environment = os.environ | {"nnUNet_raw": str(raw), "nnUNet_preprocessed": unused, "nnUNet_results": unused}
-    process = subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command[0]} failed.")
-    return f"{usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss / 1024:.0f} MB"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--counts", type=int, nargs="+", default=[1000, 10000])
     parser.add_argument("--size", type=int, nargs=2, default=[192, 144], metavar=("WIDTH", "HEIGHT"))
     options = parser.parse_args()
-    print(
-        "| Photographs | Convert, with its check | Usual script | Check alone | nnU-Net's check |\n" + "|---" * 5 + "|"
-    )
+    header("Photographs", "Convert, with its check", "Usual script", "Check alone", "nnU-Net's check")
     for count in options.counts:
         with tempfile.TemporaryDirectory() as scratch:
             source, raw = Path(scratch, "source"), Path(scratch, "raw")
@@ -76,7 +63,7 @@ def main() -> None:
                 ["nnUNetSSL_check", "-d", 1, "-np", 1],
                 [sys.executable, "-c", STOCK_CHECK, raw / "Dataset001_Photos"],
             ]
-            print(f"| {count:,} | {' | '.join(measure(command, raw) for command in commands)} |", flush=True)
+            row(f"{count:,}", *(run(*command, environment=nnunet_folders(Path(scratch))) for command in commands))
 
 
 if __name__ == "__main__":

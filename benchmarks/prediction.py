@@ -1,27 +1,24 @@
-"""Time nnUNetSSL_predict beside nnUNetv2_predict, as whole commands, in CPU seconds of all their processes.
+"""Time nnUNetSSL_predict beside nnUNetv2_predict, as whole commands.
 
 The models are untrained stock U-Nets, which cost the same as trained ones.
 """
 
 import argparse
 import json
-import os
-import resource
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 import torch
+from measure import header, ratio, row, run
 from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
 
 # The patch, the channels of the first stage, the images' shape and their number.
 CASES = {
     "2D, small slices": ((56, 40), 32, (36, 50, 35), 4),
-    "2D, large slices": ((256, 224), 16, (10, 256, 216), 1),
-    "3D": ((40, 56, 40), 16, (36, 50, 35), 2),
+    "2D, large slices": ((256, 224), 16, (10, 256, 216), 4),
+    "3D": ((40, 56, 40), 16, (36, 50, 35), 4),
 }
 
 
@@ -76,21 +73,11 @@ def write_model(folder, patch, width):
     (folder / "dataset.json").write_text(json.dumps(dataset))
 
 
-def timed(command, environment):
-    """CPU seconds and seconds on the clock."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    subprocess.run(command, env=environment, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, time.monotonic() - start
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-device", default="cpu")
     device = parser.parse_args().device
-    print(
-        "| Model | Images | Ours, CPU s | nnU-Net, CPU s | Ours, s | nnU-Net, s | Equal voxels |\n" + "|---" * 7 + "|"
-    )
+    header("Model", "Images", "`nnUNetSSL_predict`", "`nnUNetv2_predict`", "Ratio", "Equal voxels")
     for name, (patch, width, shape, count) in CASES.items():
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch)
@@ -102,12 +89,13 @@ def main():
             # With 0 workers nnU-Net starts no processes, which is its cheapest way on few images.
             flags = ["-i", root / "images", "-d", "Dataset001_Timed", "-c", "timed", "-f", "0"]
             flags += ["-npp", "0", "-nps", "0"]
-            commands, environment = ("nnUNetSSL_predict", "nnUNetv2_predict"), os.environ | {"nnUNet_results": scratch}
-            times = [timed([c, *flags, "-device", device, "-o", root / c], environment) for c in commands]
+            commands, environment = ("nnUNetSSL_predict", "nnUNetv2_predict"), {"nnUNet_results": scratch}
+            ours, theirs = (
+                run(c, *flags, "-device", device, "-o", root / c, environment=environment) for c in commands
+            )
             masks = [sitk.GetArrayFromImage(sitk.ReadImage(root / command / "case0.nii.gz")) for command in commands]
-            seconds = [f"{pair[kind]:.1f}" for kind in (0, 1) for pair in times]
-            cells = name, f"{count} of {'x'.join(map(str, shape))}", *seconds, f"{np.equal(*masks).mean():.2%}"
-            print("|", " | ".join(cells), "|", flush=True)
+            images = f"{count} of {'x'.join(map(str, shape))}"
+            row(name, images, ours, theirs, ratio(theirs.seconds, ours.seconds), f"{np.equal(*masks).mean():.2%}")
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
     python benchmarks/run.py -device cuda --steps 3:2d 4:3d_fullres
 
---steps names preprocessed data sets and configurations on which all trainers are timed beside stock nnU-Net. The other
-benchmarks make their own inputs. The peers are needed: pip install '.[benchmark]'
+The benchmarks make their own inputs. --steps adds preprocessed data sets and configurations of yours, on which all
+trainers are timed. The peers are needed: pip install '.[benchmark]'
 """
 
 import argparse
@@ -11,26 +11,28 @@ import subprocess
 import sys
 from pathlib import Path
 
-METHODS = "Supervised SSL RAHP UDSMT CRFSelfTraining MeanTeacher UAMT CPS FixMatch UniMatch BCP"
+from workflow import METHODS, SIZES
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("-device", default="cuda")
     parser.add_argument("--steps", nargs="*", default=[], metavar="ID:CONFIG")
+    parser.add_argument("--skip", nargs="*", default=[], metavar="SCRIPT", help="such as pool_size")
     options = parser.parse_args()
     device = ["-device", options.device]
-    trainers = ["-tr", *(f"nnUNetTrainer{method}" for method in METHODS.split())]
-    calls = [
-        ["step.py", "-d", dataset, "-c", configuration, *device, *trainers, "--literal", "--validation"]
-        for dataset, configuration in (pair.split(":") for pair in options.steps)
-    ]
-    calls += [[script, *device] for script in ("prediction.py", "crf.py", "networks.py")]
-    calls += [["evaluation.py"], ["conversion.py"], ["pool_size.py", "200", "2000", "20000"]]
+    trainers = ["-tr", *(f"nnUNetTrainer{method}" for method in METHODS)]
+    calls = [["help"], *(["workflow", size, *device] for size in SIZES)]
+    for dataset, configuration in (pair.split(":") for pair in options.steps):
+        chosen = ["-d", dataset, "-c", configuration]
+        calls += [["step", *chosen, *device, *trainers, "--literal", "--validation"]]
+        calls += [["profile_cpu", *chosen]] * (options.device == "cpu")
+    calls += [[script, *device] for script in ("prediction", "crf", "networks")]
+    calls += [["evaluation"], ["conversion"], ["pool_size", "200", "2000", "20000"]]
     failed = []
-    for script, *arguments in calls:
+    for script, *arguments in (call for call in calls if call[0] not in options.skip):
         print("\n##", script, *arguments, flush=True)
-        if subprocess.run([sys.executable, Path(__file__).with_name(script), *arguments]).returncode:
+        if subprocess.run([sys.executable, Path(__file__).with_name(f"{script}.py"), *arguments]).returncode:
             failed.append(script)
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}")

@@ -1,71 +1,93 @@
-"""Time a training step of our trainers beside stock nnU-Net's, loading included, in one run.
+"""Time nnUNetv2_train with our trainers beside stock nnU-Net, in one run: start-up, a step with its loading, a
+checkpoint, validation and pseudo-labelling.
 
     python benchmarks/step.py -d 3 -c 2d -device cpu -tr nnUNetTrainerSupervised nnUNetTrainerRAHP
 
-All trainers get the same plans, hence the same network, patch and batch. Each runs in a process of its own, with a
-scratch results folder. With --literal, RAHP also runs eagerly: uncompiled, and with no CUDA graph.
+All trainers get the same plans, hence the same network, patch and batch. Settings and results go to a scratch folder.
 """
 
 import argparse
-import contextlib
-import dataclasses
-import io
-import multiprocessing
-import os
+import json
+import re
+import shutil
+import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
-STOCK = "nnUNetTrainer"
+from measure import header, nnunet_folders, ratio, row, run
+
+from nnunet_ssl.data.layout import dataset_folder
+from nnunet_ssl.settings.training import DEFAULT_EPOCHS, TrainingSettings
+
+STOCK, CONTROL, RAHP = "nnUNetTrainerPlain", "nnUNetTrainerSupervised", "nnUNetTrainerRAHP"
+SELF_TRAINING = "nnUNetTrainerCRFSelfTraining"
+STOCK_EPOCHS = 1000
 
 
-def measure(name, options, eager):
-    import torch
-    from nnunetv2.run.run_training import get_trainer_from_args
+def borrow_dataset(dataset, scratch):
+    """The environment in which a preprocessed data set has settings and results of its own."""
+    source = dataset_folder("nnUNet_preprocessed", dataset)
+    (borrowed := scratch / "preprocessed" / source.name).mkdir(parents=True)
+    for entry in source.iterdir():
+        if entry.is_dir():
+            (borrowed / entry.name).symlink_to(entry.resolve())
+        else:
+            shutil.copy(entry, borrowed)
+    return {name: folder for name, folder in nnunet_folders(scratch).items() if name != "nnUNet_raw"}
 
-    from nnunet_ssl.engine.monitor import peak_memory_gb
 
-    device = torch.device(options.device)
-    torch.backends.cudnn.benchmark = True  # as nnUNetv2_train does
-    if device.type == "cuda":
-        torch.set_num_threads(1)
+def train(trainer, options, *, literal=False):
+    # Self-training's first half is supervised.
+    length = (options.warm_up + options.steps) * (2 if trainer == SELF_TRAINING else 1)
+    settings = ["epochs=1", f"steps_per_epoch={length}", "minutes=auto", "seed=0"]
+    settings += ["self_training.rounds=1", "self_training.crf=off"]  # crf.py times the CRF
+    settings += ["compile=false", "cuda_graph=false", "memory_gb=1000"] * literal
+    wishes = {
+        "steps": options.steps,
+        "literal": literal,
+        "validation": options.validation and trainer in (STOCK, CONTROL),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        environment, result = borrow_dataset(options.d, Path(scratch)), Path(scratch, "figures.json")
+        run(
+            "nnUNetSSL_configure", "-d", options.d, "-c", options.c, "-p", options.p, *settings, environment=environment
+        )
+        script = [sys.executable, Path(__file__).with_name("instrumented.py"), result, json.dumps(wishes)]
+        arguments = [options.d, options.c, "all", "-tr", trainer, "-p", options.p, "-device", options.device]
+        cost = run(*script, *arguments, environment=environment)
+        (log,) = Path(scratch).glob("results/*/*/fold_all/training_log_*")
+        budgets = re.findall(r"A step needs about \S+ of (\S+) GB", log.read_text("utf-8"))
+        return json.loads(result.read_text()) | {"peak_gb": cost.peak_gb, "budget_gb": budgets[-1] if budgets else None}
 
-    def run(steps):
-        waited, start = 0.0, time.perf_counter()
-        for _ in range(steps):
-            asked = time.perf_counter()
-            batch = next(trainer.dataloader_train)
-            waited += time.perf_counter() - asked
-            trainer.train_step(batch)
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-        return time.perf_counter() - start, waited
 
-    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
-        os.environ["nnUNet_results"] = scratch
-        start = time.perf_counter()
-        trainer = get_trainer_from_args(options.d, options.c, "all", name, options.p, device=device)
-        if eager:
-            trainer.settings = dataclasses.replace(trainer.settings, compile=False, cuda_graph=False)
-        trainer.on_train_start()
-        trainer.on_train_epoch_start()
-        run(1)
-        first_step = time.perf_counter() - start
-        run(options.warm_up)
-        seconds, waited = run(options.steps)
-        memory = peak_memory_gb(device)
+def print_steps(runs):
+    stock = runs[STOCK]
+    titles = ["Trainer", "Step, ms", "Stock's / this", "Waiting for data", "To first step, s", "Checkpoint, s"]
+    header(*titles, "Peak GB", "Default run, h", *["GPU GB, of memory_gb"] * ("gpu_gb" in stock))
+    for name, figures in runs.items():
+        steps = (STOCK_EPOCHS if name == STOCK else DEFAULT_EPOCHS) * TrainingSettings.steps_per_epoch
+        budget = f" of {figures['budget_gb']}" if figures["budget_gb"] else ""
+        row(
+            "Stock nnU-Net" if name == STOCK else name.removeprefix("nnUNetTrainer"),
+            f"{1000 * figures['step']:,.0f}",
+            f"{stock['step'] / figures['step']:.2f}",
+            "" if name == STOCK else f"{figures['waiting'] / figures['step']:.1%}",
+            f"{figures['first_step']:.1f}",
+            f"{figures['save_checkpoint']:.2f}",
+            f"{figures['peak_gb']:.2f}",
+            f"{steps * figures['step'] / 3600:.2f}",
+            *[f"{figures['gpu_gb']:.2f}{budget}"] if "gpu_gb" in figures else [],
+        )
 
-        start = time.perf_counter()
-        trainer.save_checkpoint(os.path.join(scratch, "checkpoint.pth"))
-        checkpoint = time.perf_counter() - start
-        for loader in (trainer.dataloader_train, trainer.dataloader_val):
-            getattr(loader, "_finish", lambda: None)()
-        validation = float("nan")
-        if options.validation:
-            start = time.perf_counter()
-            trainer.perform_actual_validation()
-            validation = time.perf_counter() - start
-    return seconds / options.steps, waited / seconds, memory, first_step, checkpoint, validation
+
+def print_prediction(runs, *, validation):
+    header("Part", "Ours, s", "nnU-Net, s", "Ratio", "Equal voxels")
+    if validation and CONTROL in runs:
+        ours, theirs = (runs[name]["perform_actual_validation"] for name in (CONTROL, STOCK))
+        row("Validation", f"{ours:.2f}", f"{theirs:.2f}", ratio(theirs, ours), "")
+    if figures := runs.get(SELF_TRAINING):
+        ours, theirs = figures["_label_cases"], figures["nnunet_labeling"]
+        row("Pseudo-labelling", f"{ours:.2f}", f"{theirs:.2f}", ratio(theirs, ours), f"{figures['equal_voxels']:.2%}")
 
 
 def main():
@@ -73,25 +95,23 @@ def main():
     parser.add_argument("-d", required=True)
     parser.add_argument("-c", required=True)
     parser.add_argument("-p", default="nnUNetPlans")
-    parser.add_argument("-tr", nargs="+", default=["nnUNetTrainerSupervised", "nnUNetTrainerRAHP"])
+    parser.add_argument("-tr", nargs="+", default=[CONTROL, RAHP])
     parser.add_argument("-device", default="cuda")
     parser.add_argument("--steps", type=int, default=50)
     parser.add_argument("--warm-up", type=int, default=10)
-    parser.add_argument("--literal", action="store_true")
+    parser.add_argument(
+        "--literal", action="store_true", help="also RAHP as the tests write it: eager, a pass per view"
+    )
     parser.add_argument("--validation", action="store_true", help="also time the validation after training")
     options = parser.parse_args()
+    if min(options.steps, options.warm_up) < 1:
+        parser.error("--steps and --warm-up must be at least 1")
 
-    print("| Trainer | Step (ms) | Stock's step / this | Waiting for data | Peak GB | To first step (s) ", end="")
-    print("| Checkpoint (s) | Validation (s) |\n" + "|---" * 8 + "|")
-    stock_step = None
-    for name, eager in [(name, False) for name in (STOCK, *options.tr)] + [
-        ("nnUNetTrainerRAHP", True)
-    ] * options.literal:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            step, waiting, memory, *others = pool.submit(measure, name, options, eager).result()
-        stock_step = stock_step or step
-        cells = [name + ", eager" * eager, f"{1000 * step:.0f}", f"{stock_step / step:.2f}", f"{waiting:.1%}"]
-        print("| " + " | ".join([*cells, *(f"{value:.2f}" for value in (memory, *others))]) + " |", flush=True)
+    runs = {trainer: train(trainer, options) for trainer in (STOCK, *options.tr)}
+    if options.literal:
+        runs["RAHP, literal"] = train(RAHP, options, literal=True)
+    print_steps(runs)
+    print_prediction(runs, validation=options.validation)
 
 
 if __name__ == "__main__":

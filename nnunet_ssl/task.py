@@ -15,6 +15,8 @@ class Task:
     is_rgb: bool = False
     has_thick_slices: bool = False
     batch_dice: bool = True
+    largest_rotation: float = 0  # nnU-Net's for this patch size, in radians
+    mirror_axes: tuple[int, ...] = ()
 
     @property
     def input_channels(self) -> int:

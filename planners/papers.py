@@ -9,7 +9,14 @@ from nnunet_ssl.errors import InputError
 
 from .default import Configuration, SSLPlanner
 
-PLAIN_SGD = {"momentum": 0.9, "nesterov": False, "weight_decay": 1e-4, "warmup_steps": 0}
+PLAIN_SGD = {
+    "optimizer": "sgd",
+    "momentum": 0.9,
+    "nesterov": False,
+    "weight_decay": 1e-4,
+    "warmup_steps": 0,
+    "supervised_steps": 0,
+}
 
 
 class PaperPlanner(SSLPlanner):

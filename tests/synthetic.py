@@ -17,7 +17,7 @@ from support import run
 from nnunet_ssl.data.layout import find_cases, root_folder
 
 LABELS = {"background": 0, "shell": 1, "core": 2}
-QUICK = {"epochs": 2, "steps_per_epoch": 3, "seed": 1}
+QUICK = {"epochs": 2, "steps_per_epoch": 3, "seed": 1, "supervised_steps": 1}
 METHODS = "Supervised SSL RAHP UDSMT CRFSelfTraining MeanTeacher UAMT CPS FixMatch UniMatch BCP"
 TRAINERS = [f"nnUNetTrainer{method}" for method in METHODS.split()]
 

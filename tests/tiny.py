@@ -17,8 +17,16 @@ sections()  # imports every method
 METHODS = sorted(Method.registry)
 CLASSES = Classes(names=("background", "a", "b"), ignore_label=3)
 REGIONS = Regions(names=("both", "b"), members=((1, 2), (2,)), painted_as=(1, 2), ignore_label=3)
-TASK_2D = Task(CLASSES, (32, 32))
-TASK_3D = Task(REGIONS, (8, 16, 16), image_channels=2, has_thick_slices=True, batch_dice=False)
+TASK_2D = Task(CLASSES, (32, 32), largest_rotation=0.5, mirror_axes=(0, 1))
+TASK_3D = Task(
+    REGIONS,
+    (8, 16, 16),
+    image_channels=2,
+    has_thick_slices=True,
+    batch_dice=False,
+    largest_rotation=0.5,
+    mirror_axes=(0, 1, 2),
+)
 
 
 def network(task, *, residual=False, batch_norm=False, features=(4, 8, 8, 8), strides=None):
@@ -64,27 +72,27 @@ def patches(task=TASK_2D, *, labeled=2, unlabeled=2, seed=0):
 
 def batch(task=TASK_2D, *, progress=0.5, source=None):
     torch.manual_seed(1)
-    return Views(task, TrainingSettings(), 0.5)(source or patches(task), torch.tensor(progress))
+    return Views(task, TrainingSettings())(source or patches(task), torch.tensor(progress))
 
 
 def terms(method, batch, notes=None):
     """The method's loss terms by name, summed over its yields."""
     torch.manual_seed(2)
     summed = {}
-    for group in method.losses(batch, notes or Notes()):
+    for group in method.terms(batch, notes or Notes()):
         for name, value in group.items():
             summed[name] = summed.get(name, 0) + value
     return summed
 
 
 def engine(method, device="cpu", views=None, **settings):
-    settings = TrainingSettings(**{"precision": "float32"} | settings)
-    views = views or Views(method.task, settings, 0.5)
+    settings = TrainingSettings(**{"precision": "float32", "optimizer": "muon"} | settings)
+    views = views or Views(method.task, settings)
     return Engine(method, views, settings, torch.device(device), stock_batch=2, log=lambda line: None)
 
 
 def step(engine, source=None, seed=0):
-    return engine.step(source or patches(engine.method.task), progress=0.5, learning_rate=0.1, seed=seed)
+    return engine.step(source or patches(engine.method.task), progress=0.5, rate_share=1, seed=seed)
 
 
 def weights(module):

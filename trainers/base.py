@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,10 +18,10 @@ from tqdm import tqdm
 from nnunet_ssl import ranks
 from nnunet_ssl.augment.views import Views
 from nnunet_ssl.data.layout import RUN_FILE
-from nnunet_ssl.data.loader import BatchLoader
+from nnunet_ssl.data.loader import BatchLoader, tensors_of
 from nnunet_ssl.engine.monitor import EpochMonitor
 from nnunet_ssl.engine.prediction import predict_logits
-from nnunet_ssl.engine.schedule import Schedule, learning_rate
+from nnunet_ssl.engine.schedule import Schedule, in_supervised_start, rate_share
 from nnunet_ssl.engine.step import Engine
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.files import write_json
@@ -28,6 +29,7 @@ from nnunet_ssl.methods.base import Method
 from nnunet_ssl.networks.segmenter import Segmenter
 from nnunet_ssl.settings.catalog import build, flattened
 from nnunet_ssl.settings.store import SettingsStore
+from nnunet_ssl.settings.training import UNRECORDED_IN_0_1
 
 from . import run_settings
 from .data import FoldData
@@ -84,7 +86,12 @@ class SSLTrainer(nnUNetTrainer):
         angles, thick_slices, size, axes = self.configure_rotation_dummyDA_mirroring_and_inital_patch_size()
         self.mirror_axes = self.inference_allowed_mirroring_axes = axes if self.settings.mirror else None
         self.task = task_from_plans(
-            self.plans_manager, self.configuration_manager, self.dataset_json, has_thick_slices=thick_slices
+            self.plans_manager,
+            self.configuration_manager,
+            self.dataset_json,
+            has_thick_slices=thick_slices,
+            largest_rotation=angles[1],
+            mirror_axes=self.mirror_axes or (),
         )
         self.num_input_channels = self.task.input_channels
         # With an even margin, a view that is neither rotated nor scaled falls on whole voxels.
@@ -94,7 +101,7 @@ class SSLTrainer(nnUNetTrainer):
         self.method = self.method_class(self._new_network, self.task, self.method_settings)
         self.engine = Engine(
             self.method,
-            Views(self.task, self.settings, nnunet_angle=angles[1]),
+            Views(self.task, self.settings, self.method.warps_weak_view),
             self.settings,
             self.device,
             stock_batch=math.ceil(self.configuration_manager.batch_size / ranks.world_size()),
@@ -126,6 +133,8 @@ class SSLTrainer(nnUNetTrainer):
         self.logger.update_config({"ssl": self.used_settings()})
         if ranks.rank() == 0:
             write_json(Path(self.output_folder, RUN_FILE), run_settings.run_record(self.used_settings(), self.device))
+        if self.settings.memory_gb:  # refuses too small a budget now, and not after the supervised start
+            self.engine.prepare(tensors_of(next(self.dataloader_train)))
         self.schedule.start_clock()
 
     def get_dataloaders(self) -> tuple[BatchLoader, BatchLoader]:
@@ -134,6 +143,7 @@ class SSLTrainer(nnUNetTrainer):
             training.unlabeled = self.data.unlabeled_sampler(
                 self.data.unlabeled, self.settings, self.monitor.foreground
             )
+        self._unlabeled = training.unlabeled
         return training, validation
 
     def do_split(self) -> tuple[list[str], list[str]]:
@@ -146,18 +156,28 @@ class SSLTrainer(nnUNetTrainer):
         self.dataloader_train.seek(self.schedule.step)
         self.print_to_log_file("")
         self.print_to_log_file(f"Epoch {self.current_epoch}")
-        self.print_to_log_file(f"Current learning rate: {self._learning_rate():.5f}")
-        self.logger.log("lrs", self._learning_rate(), self.current_epoch)
+        peak = self.settings.muon_rate if self.settings.optimizer == "muon" else self.settings.learning_rate
+        self.print_to_log_file(f"Current learning rate: {peak * self._rate_share():.5f}")
+        self.logger.log("lrs", peak * self._rate_share(), self.current_epoch)
 
     def before_step(self) -> None:
-        """For a method that changes its data as the run goes on."""
+        """Unlabelled patches join after the supervised start."""
+        loader, schedule = self.dataloader_train, self.schedule
+        wanted = None if in_supervised_start(self.settings, schedule.step, schedule.progress) else self._unlabeled
+        if loader.unlabeled is not wanted:
+            loader.unlabeled = wanted
+            loader.seek(schedule.step)
+            if wanted is None:
+                self.print_to_log_file(
+                    f"Labelled patches alone for {self.settings.supervised_steps} steps or half the run."
+                )
 
     def train_step(self, batch: dict[str, Any]) -> dict[str, Tensor]:
         seed = np.random.SeedSequence([self.settings.seed or 0, ranks.rank(), self.schedule.step]).generate_state(1)
         report = self.engine.step(
-            {key: value for key, value in batch.items() if isinstance(value, Tensor)},
+            tensors_of(batch),
             progress=self.schedule.progress,
-            learning_rate=self._learning_rate(),
+            rate_share=self._rate_share(),
             seed=int(seed[0]),
         )
         self.monitor.add(report, batch.get("unlabeled_draws", ()))
@@ -238,10 +258,13 @@ class SSLTrainer(nnUNetTrainer):
         """How far the learning rate has decayed."""
         return self.schedule.progress
 
-    def keep_seed(self, seed: int) -> None:
-        """A resumed run goes on with the seed that it drew, unless the user has set one."""
-        if self.setting_values.get("seed") is None:
-            self.settings = dataclasses.replace(self.settings, seed=seed)
+    def keep_choices(self, earlier: Mapping[str, Any]) -> None:
+        """A resumed run goes on with its `earlier` seed, optimiser and start, unless the user has set them."""
+        chosen = {"seed": 0, **UNRECORDED_IN_0_1}
+        kept = {key: earlier.get(key, old) for key, old in chosen.items() if self.setting_values.get(key) is None}
+        self.settings = dataclasses.replace(self.settings, **kept)
+        self.engine.choose_optimizer(self.settings.optimizer)
+        self.optimizer = self.engine.optimizer.sgd
 
     def _run_epoch(self) -> None:
         self.on_epoch_start()
@@ -263,8 +286,8 @@ class SSLTrainer(nnUNetTrainer):
         self.on_validation_epoch_end([self.validation_step(batch) for batch in batches])
         self.on_epoch_end()
 
-    def _learning_rate(self) -> float:
-        return learning_rate(self.settings, self.schedule.step, self.decay_progress())
+    def _rate_share(self) -> float:
+        return rate_share(self.settings, self.schedule.step, self.decay_progress())
 
     def _new_network(self) -> Segmenter:
         network = self.build_network_architecture(
@@ -290,6 +313,6 @@ class SSLTrainer(nnUNetTrainer):
         cause = (
             f"The preprocessed case(s) {', '.join(sorted(cases))} hold NaN or infinite values."
             if cases
-            else "Lower learning_rate, or set precision=float32."
+            else "Lower muon_rate and learning_rate, or set precision=float32."
         )
         raise InputError(f"{skipped} steps in a row were not finite ({', '.join(terms)}) and were skipped. {cause}")

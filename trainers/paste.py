@@ -4,6 +4,6 @@ from .base import SSLTrainer
 
 
 class nnUNetTrainerSSL(SSLTrainer):
-    """One student, an averaged teacher, and boxes pasted between patches."""
+    """The recommended trainer: one student learns from an averaged teacher on turned, jittered and pasted views."""
 
     method_class = Paste

@@ -28,6 +28,8 @@ def resolve(values: Mapping[str, Any], *, planned_batch: int, nnunet_compiles: b
         seed=ranks.gather(secrets.randbelow(2**31))[0] if given.seed is None else given.seed,
         labeled_batch=given.labeled_batch or planned_batch,
         unlabeled_batch=given.unlabeled_batch or planned_batch,
+        # Whoever sets SGD's rate alone means it for all weights.
+        optimizer=given.optimizer or ("sgd" if "learning_rate" in values else "muon"),
         compile=nnunet_compiles if given.compile is None else given.compile,
     )
     for key in ("labeled_batch", "unlabeled_batch"):

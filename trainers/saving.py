@@ -139,7 +139,7 @@ class Saver:
         if "ssl" not in checkpoint:
             raise InputError(f"{name} has no training state. Use it with -pretrained_weights, in place of --c.")
         self.description = checkpoint["ssl"]["description"]
-        self.trainer.keep_seed(self.description.get("seed", 0))
+        self.trainer.keep_choices(self.description)
         try:
             for key, part in self.trainer.stateful_parts().items():
                 part.load_state_dict(checkpoint["ssl"][key])

@@ -11,7 +11,13 @@ from nnunet_ssl.task import Task
 
 
 def task_from_plans(
-    plans: PlansManager, configuration: ConfigurationManager, dataset_json: dict[str, Any], *, has_thick_slices: bool
+    plans: PlansManager,
+    configuration: ConfigurationManager,
+    dataset_json: dict[str, Any],
+    *,
+    has_thick_slices: bool,
+    largest_rotation: float,
+    mirror_axes: tuple[int, ...],
 ) -> Task:
     labels = plans.get_label_manager(dataset_json)
     channels = len(configuration.normalization_schemes)
@@ -26,6 +32,8 @@ def task_from_plans(
         is_rgb=channels == 3 and (is_photograph or initials == ["r", "g", "b"]),
         has_thick_slices=has_thick_slices,
         batch_dice=configuration.batch_dice,
+        largest_rotation=largest_rotation,
+        mirror_axes=mirror_axes,
     )
 
 

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from nnunet_ssl.augment.appearance import nnunet_appearance, strong_appearance
 from nnunet_ssl.augment.cutmix import cutmix
-from nnunet_ssl.augment.spatial import Warped, random_matrices, warp
+from nnunet_ssl.augment.spatial import Warped, random_matrices, resample, warp
 from nnunet_ssl.losses.target import Target
 from nnunet_ssl.settings.training import TrainingSettings
 from nnunet_ssl.task import Task
@@ -34,33 +35,30 @@ class Batch:
 class Views:
     task: Task
     settings: TrainingSettings
-    nnunet_angle: float  # nnU-Net's largest rotation for this patch size, in radians
+    warps_unlabeled: bool = True
 
     def __call__(self, patches: Mapping[str, Tensor], progress: Tensor) -> Batch:
         view = self._nnunet if self.settings.augmentation == "nnunet" else self._weak
         labeled = view(patches["data"], patches["target"])
         if "unlabeled_data" in patches:
-            weak = self._weak(patches["unlabeled_data"], patches["unlabeled_target"])
+            weak = self._weak(patches["unlabeled_data"], patches["unlabeled_target"], self.warps_unlabeled)
         else:
             weak = Warped(*(tensor[:0] for tensor in labeled))
         return Batch(labeled.images, self.task.labels.target(labeled.segmentation), *weak, progress)
 
     def _nnunet(self, images: Tensor, segmentation: Tensor) -> Warped:
-        view = self._warp(images, segmentation, angle=self.nnunet_angle, scale=(0.7, 1.4), probability=0.2)
+        view = self._warp(images, segmentation, angle=self.task.largest_rotation, scale=(0.7, 1.4), probability=0.2)
         return self._zero_outside_mask(view._replace(images=nnunet_appearance(view.images, self.task)))
 
-    def _weak(self, images: Tensor, segmentation: Tensor) -> Warped:
+    def _weak(self, images: Tensor, segmentation: Tensor, probability: float = 1) -> Warped:
         angle = math.radians(self.settings.weak_rotation)
         scale = 1 - self.settings.weak_crop_max, 1 - self.settings.weak_crop_min
-        return self._warp(images, segmentation, angle=angle, scale=scale, probability=1)
+        return self._warp(images, segmentation, angle=angle, scale=scale, probability=probability)
 
     def _warp(
         self, images: Tensor, segmentation: Tensor, *, angle: float, scale: tuple[float, float], probability: float
     ) -> Warped:
-        mirror_axes = range(len(self.task.patch_size) if self.settings.mirror else 0)
-        matrices = random_matrices(
-            images, axes=self.task.fine_axes, angle=angle, scale=scale, probability=probability, mirror_axes=mirror_axes
-        )
+        matrices = random_matrices(images, self.task, angle=angle, scale=scale, probability=probability)
         return warp(images, segmentation, matrices, self.task.patch_size)
 
     def _zero_outside_mask(self, view: Warped) -> Warped:
@@ -72,3 +70,12 @@ class Views:
 def strong_view(batch: Batch, labels: Target, task: Task, cutmix_probability: float = 1) -> tuple[Tensor, Target]:
     """The weak view after jitter, blur and CutMix, with its `labels` mixed alike."""
     return cutmix(strong_appearance(batch.weak, batch.valid, task), labels, cutmix_probability)
+
+
+def turned(images: Tensor, target: Target, task: Task) -> tuple[Tensor, Target]:
+    """A view and its probabilities, mirrored, rotated and scaled once more. Voxels from outside it do not count."""
+    matrices = random_matrices(images, task, angle=task.largest_rotation, scale=(0.8, 1.3), probability=0.6)
+    parts = [images, target.positive, target.mask.float()]
+    view = resample(torch.cat(parts, dim=1), matrices)
+    images, probabilities, counted = view.split([part.shape[1] for part in parts], dim=1)
+    return images, Target(probabilities, counted > 0.99)

@@ -17,7 +17,7 @@ from nnunet_ssl.errors import InputError
 from nnunet_ssl.inference.model import trainer_class
 from nnunet_ssl.inference.model_folder import model_name
 from nnunet_ssl.methods.base import Method
-from nnunet_ssl.settings.catalog import build, validated
+from nnunet_ssl.settings.catalog import build, declared_settings, validated
 from nnunet_ssl.settings.store import SettingsStore, lineage
 from nnunet_ssl.settings.training import DEFAULT_EPOCHS, TrainingSettings
 
@@ -136,4 +136,10 @@ class Design:
             parts.append(self.cases.unlabeled_digest())
         foreign = tuple(f"{name}." for name, other in Method.registry.items() if not issubclass(method, other))
         replaced = ("seed", *vars(self.budget), *WITHOUT_EFFECT)
-        return digest(parts, {k: v for k, v in settings.items() if k not in replaced and not k.startswith(foreign)})
+        # A release may change a default, and runs from before it must not be compared with runs from after.
+        defaults = {key: field.default for key, field in declared_settings().items()}
+        parts += [
+            {key: value for key, value in layer.items() if key not in replaced and not key.startswith(foreign)}
+            for layer in (defaults, settings)
+        ]
+        return digest(parts)

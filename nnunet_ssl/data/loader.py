@@ -5,10 +5,16 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
+from torch import Tensor
+
 from nnunet_ssl.data.samplers import PatchSampler
 
 # Workers only cut patches; more would hold more batches in memory and gain nothing.
 MAX_WORKERS = 6
+
+
+def tensors_of(batch: dict[str, Any]) -> dict[str, Tensor]:
+    return {key: value for key, value in batch.items() if isinstance(value, Tensor)}
 
 
 class BatchLoader:

@@ -36,7 +36,7 @@ def fit_in_memory(method: Method, batch: Batch, *, budget_gb: float | None, stoc
             segmenter.execution = dataclasses.replace(
                 segmenter.execution, chunk=1 if can_split else None, recompute=recompute
             )
-        return BACKWARD_OVERHEAD * largest_stored(method.losses(batch, Notes()), method)
+        return BACKWARD_OVERHEAD * largest_stored(method.terms(batch, Notes()), method)
 
     def one_supervised_sample() -> Iterator[Tensor]:
         target = Target(batch.target.positive[:1], batch.target.mask[:1])

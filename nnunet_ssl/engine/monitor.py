@@ -20,6 +20,7 @@ from nnunet_ssl.task import Task
 
 PICTURED_PATCHES = 8
 ACCEPTED = "accepted/"
+STEPS_WITH = "_steps_with/"  # a term may begin in the middle of an epoch
 
 
 class EpochMonitor:
@@ -37,7 +38,7 @@ class EpochMonitor:
     def add(self, report: StepReport, draws: Sequence[Draw]) -> None:
         self.steps += 1
         addends = {name: torch.where(report.applied, value, 0) for name, value in report.values.items()}
-        addends["_applied"] = report.applied.long()
+        addends |= dict.fromkeys(["_applied", *(STEPS_WITH + name for name in report.values)], report.applied.long())
         if report.counts is not None and report.sightings is not None:
             addends["_counts"] = report.counts
             self._sightings.append((draws, report.sightings.clone()))
@@ -50,7 +51,11 @@ class EpochMonitor:
         self._record_sightings()
         self.foreground.publish()
         applied, counts = int(self._sums.pop("_applied")), self._sums.pop("_counts", None)
-        figures = {name: float(total) / max(applied, 1) for name, total in self._sums.items()}
+        figures = {
+            name: float(total) / max(int(self._sums[STEPS_WITH + name]), 1)
+            for name, total in self._sums.items()
+            if not name.startswith(STEPS_WITH)
+        }
         if applied < self.steps:
             figures["skipped_steps"] = self.steps - applied
         if counts is not None:
@@ -87,7 +92,9 @@ class EpochMonitor:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps = state["steps"]
-        self._sums = {name: total.to(self.device) for name, total in state["sums"].items()}
+        sums = {name: total.to(self.device) for name, total in state["sums"].items()}
+        # Checkpoints of 0.1.0 have one count for all terms.
+        self._sums = {STEPS_WITH + name: sums["_applied"] for name in sums if not name.startswith("_")} | sums
         self.foreground.load_state_dict(state["foreground"])
 
     def _record_sightings(self) -> None:
@@ -102,7 +109,7 @@ def warnings(
     """What is alarming in the latest epoch. The counts are voxels per foreground output in the validation patches."""
     latest = history[-1]
     if present.any() and not predicted.any():
-        yield "The network predicts nothing but background. If this lasts, it has collapsed: lower learning_rate."
+        yield "The network predicts nothing but background. If this lasts, it has collapsed: lower the learning rates."
     absent = [name for name in labels.names[labels.foreground] if latest.get(ACCEPTED + name) == 0]
     vanished = [name for name in absent if any(earlier.get(ACCEPTED + name) for earlier in history)]
     if vanished:

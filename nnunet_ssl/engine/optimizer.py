@@ -1,11 +1,12 @@
-"""SGD with loss scaling, clipping and a guard against non-finite steps, all decided on the device."""
+"""SGD or Muon, with loss scaling, clipping and a guard against non-finite steps, all decided on the device."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from nnunet_ssl.engine.muon import move_kernels
 from nnunet_ssl.ranks import world_size
 from nnunet_ssl.settings.training import TrainingSettings
 
@@ -14,18 +15,34 @@ FLOAT16_SCALE = 2.0**14
 SCALE_DOUBLING_STEPS = 2000
 
 
-class GuardedSGD:
-    def __init__(self, parameters: Iterable[nn.Parameter], settings: TrainingSettings, *, scales_loss: bool) -> None:
+class GuardedOptimizer:
+    """Muon moves the `kernels` among the `parameters`, and SGD all others. The passes run in `dtype`."""
+
+    def __init__(
+        self,
+        parameters: Iterable[nn.Parameter],
+        settings: TrainingSettings,
+        dtype: torch.dtype,
+        kernels: Sequence[Tensor] = (),
+    ) -> None:
+        self.settings = settings
+        self.dtype = dtype
+        self.kernels = kernels
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
         sizes = [parameter.numel() for parameter in self.parameters]
         # One buffer holds all gradients, so that zeroing, measuring and sharing them are one operation each.
         self.gradients = torch.zeros(sum(sizes), device=self.parameters[0].device)
         self.learning_rate = self.gradients.new_zeros(())
-        self.scales_loss = scales_loss
-        self.loss_scale = self.gradients.new_full((), FLOAT16_SCALE if scales_loss else 1)
+        self.muon_rate = self.gradients.new_zeros(())
+        self.scales_loss = dtype == torch.float16
+        self.loss_scale = self.gradients.new_full((), FLOAT16_SCALE if self.scales_loss else 1)
         self.skipped_in_a_row = self.gradients.new_zeros(())
+        of_muon = set(kernels)
+        groups: list[dict[str, Any]] = [{"params": [p for p in self.parameters if p not in of_muon]}]
+        if kernels:  # SGD only keeps their momentum
+            groups.append({"params": kernels, "lr": torch.zeros_like(self.learning_rate), "weight_decay": 0})
         self.sgd: Any = torch.optim.SGD(
-            self.parameters,
+            groups,
             lr=self.learning_rate,
             momentum=settings.momentum,
             nesterov=settings.nesterov and settings.momentum > 0,
@@ -36,6 +53,11 @@ class GuardedSGD:
             parameter.grad = gradient.as_strided(parameter.shape, parameter.stride())
             # SGD would leave these uninitialised if its first step were skipped.
             self.sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+
+    def set_rates(self, share: float) -> None:
+        """To `share` of their peaks."""
+        self.learning_rate.fill_(share * self.settings.learning_rate)
+        self.muon_rate.fill_(share * self.settings.muon_rate)
 
     def zero_gradients(self) -> None:
         self.gradients.zero_()
@@ -50,10 +72,11 @@ class GuardedSGD:
             self.gradients /= world_size()
         norm = torch.linalg.vector_norm(self.gradients) / self.loss_scale
         finite = (norm + loss).isfinite()
-        # The fused kernel divides by grad_scale and does nothing under found_inf, as it does for GradScaler.
-        self.sgd.grad_scale = self.loss_scale * (norm / MAX_GRADIENT_NORM).clamp_min(1)
-        self.sgd.found_inf = (~finite).float()
+        self.gradients /= self.loss_scale * (norm / MAX_GRADIENT_NORM).clamp_min(1)
+        self.sgd.found_inf = (~finite).float()  # the fused kernel then does nothing, as it does for GradScaler
         self.sgd.step()
+        directions = {kernel: self._direction(kernel) for kernel in self.kernels}
+        move_kernels(directions, self.muon_rate * finite, self.settings.muon_decay, self.dtype)
         self.skipped_in_a_row.add_(1).mul_(~finite)
         if self.scales_loss:
             self.loss_scale *= torch.full_like(norm, 0.5).masked_fill(finite, 2 ** (1 / SCALE_DOUBLING_STEPS))
@@ -68,6 +91,13 @@ class GuardedSGD:
             own.copy_(saved)
         if self.scales_loss:
             self.loss_scale.fill_(state["loss_scale"])
+
+    def _direction(self, parameter: Any) -> Tensor:
+        """Where SGD would move it."""
+        momentum = self.sgd.state[parameter]["momentum_buffer"]
+        if self.settings.momentum and not self.settings.nesterov:
+            return momentum
+        return parameter.grad.add(momentum, alpha=self.settings.momentum)
 
     def _momentum(self) -> list[Tensor]:
         return [self.sgd.state[parameter]["momentum_buffer"] for parameter in self.parameters]

@@ -8,12 +8,18 @@ from nnunet_ssl.ranks import gather
 from nnunet_ssl.settings.training import TrainingSettings
 
 LONGEST_WARM_UP = 0.1
+LONGEST_SUPERVISED_START = 0.5
 
 
-def learning_rate(settings: TrainingSettings, step: int, progress: float) -> float:
-    """A linear warm-up, times nnU-Net's polynomial decay."""
+def rate_share(settings: TrainingSettings, step: int, progress: float) -> float:
+    """The share of the peak learning rate: a linear warm-up, times nnU-Net's polynomial decay."""
     warm_up = max((step + 1) / max(settings.warmup_steps, 1), progress / LONGEST_WARM_UP)
-    return settings.learning_rate * min(warm_up, 1) * (1 - progress) ** 0.9
+    return min(warm_up, 1) * (1 - progress) ** 0.9
+
+
+def in_supervised_start(settings: TrainingSettings, step: int, progress: float) -> bool:
+    """Its steps are cheap, and a network that labels too early goes on to teach itself its own mistakes."""
+    return step < settings.supervised_steps and progress < LONGEST_SUPERVISED_START
 
 
 class Schedule:

@@ -11,7 +11,7 @@ from torch import Tensor
 from nnunet_ssl.augment.views import Batch
 from nnunet_ssl.engine.allocator import keep_freed_memory
 from nnunet_ssl.engine.memory import GB, fit_in_memory
-from nnunet_ssl.engine.optimizer import GuardedSGD
+from nnunet_ssl.engine.optimizer import GuardedOptimizer
 from nnunet_ssl.engine.precision import mixed_dtype
 from nnunet_ssl.engine.replay import ReplayedStep
 from nnunet_ssl.engine.report import StepReport, report_step
@@ -56,20 +56,24 @@ class Engine:
         if world_size() > 1 and device.type == "cuda":
             torch.nn.SyncBatchNorm.convert_sync_batchnorm(method)
         self._use(self.execution)
-        self.optimizer = GuardedSGD(method.parameters(), settings, scales_loss=self.execution.dtype == torch.float16)
+        self.choose_optimizer(settings.optimizer)
         self.progress = torch.zeros((), device=device)
         self._run: Callable[[Patches], StepReport] = self.optimize
         self._shapes: dict[str, torch.Size] = {}
         self._in_flight: deque[Any] = deque()
 
-    def step(self, patches: Patches, *, progress: float, learning_rate: float, seed: int) -> StepReport:
+    def choose_optimizer(self, name: str | None) -> None:
+        """Before the first step. Both optimisers have the same state."""
+        networks = self.method.segmenters if name == "muon" else []
+        kernels = [kernel for network in networks for kernel in network.kernels()]
+        self.optimizer = GuardedOptimizer(self.method.parameters(), self.settings, self.execution.dtype, kernels)
+
+    def step(self, patches: Patches, *, progress: float, rate_share: float, seed: int) -> StepReport:
         """One step on patches in host memory. Its randomness depends on `seed` alone, so a run resumes exactly."""
         self.progress.fill_(progress)
-        self.optimizer.learning_rate.fill_(learning_rate)
+        self.optimizer.set_rates(rate_share)
         try:
-            if (shapes := {key: value.shape for key, value in patches.items()}) != self._shapes:
-                self._plan(patches)
-                self._shapes = shapes
+            self.prepare(patches)
             torch.manual_seed(seed)
             report = self._run(patches)
         except torch.OutOfMemoryError as error:
@@ -88,7 +92,7 @@ class Engine:
         restore_buffers = self._remember_buffers()
         self.optimizer.zero_gradients()
         terms: dict[str, Tensor] = {}
-        for group in self.method.losses(batch, notes):
+        for group in self.method.terms(batch, notes):
             self.optimizer.backward(torch.stack(list(group.values())).sum())
             for name, value in group.items():
                 terms[f"loss/{name}"] = terms.get(f"loss/{name}", 0) + value.detach()
@@ -98,22 +102,10 @@ class Engine:
         self.method.after_step()
         return report_step({"loss": loss} | terms, applied, batch, notes, self.method.task.labels)
 
-    def release(self) -> None:
-        """Give back the memory of the CUDA graph. The next step plans afresh."""
-        self._run, self._shapes = self.optimize, {}
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"method": self.method.state_dict(), "optimizer": self.optimizer.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.method.load_state_dict(state["method"])
-        self.optimizer.load_state_dict(state["optimizer"])
-
-    def _batch(self, patches: Patches) -> Batch:
-        on_device = {key: value.to(self.device, non_blocking=True) for key, value in patches.items()}
-        return self.views(on_device, self.progress)
-
-    def _plan(self, patches: Patches) -> None:
+    def prepare(self, patches: Patches) -> None:
+        """Fit steps on patches of these shapes into the memory budget, or refuse them."""
+        if (shapes := {key: value.shape for key, value in patches.items()}) == self._shapes:
+            return
         self.release()
         restore_buffers = self._remember_buffers()
         with torch.compiler.set_stance("force_eager"):
@@ -129,6 +121,22 @@ class Engine:
         # Recomputing reads the random state on the host, and such long steps gain nothing from a graph.
         if self.settings.cuda_graph and self.device.type == "cuda" and world_size() == 1 and not plan.recompute:
             self._run = ReplayedStep(self.optimize, self.device, self.log)
+        self._shapes = shapes
+
+    def release(self) -> None:
+        """Give back the memory of the CUDA graph. The next step plans afresh."""
+        self._run, self._shapes = self.optimize, {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"method": self.method.state_dict(), "optimizer": self.optimizer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.method.load_state_dict(state["method"])
+        self.optimizer.load_state_dict(state["optimizer"])
+
+    def _batch(self, patches: Patches) -> Batch:
+        on_device = {key: value.to(self.device, non_blocking=True) for key, value in patches.items()}
+        return self.views(on_device, self.progress)
 
     def _use(self, execution: Execution) -> None:
         for segmenter in self.method.segmenters:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 class Target(NamedTuple):
     positive: Tensor  # bool (batch, outputs, *space): one-hot for classes, any number of ones for regions
+    # (cross-entropy alone also takes probabilities here)
     mask: Tensor  # bool (batch, 1 or outputs, *space): the voxels that count
 
     def at_size(self, size: tuple[int, ...]) -> "Target":

@@ -40,6 +40,7 @@ class Method(nn.Module, ABC):
     registry: ClassVar[dict[str, type["Method"]]] = {}
     Settings: ClassVar[type] = NoSettings
     uses_unlabeled: ClassVar[bool] = True
+    warps_weak_view: ClassVar[bool] = True  # else it is only mirrored
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -69,6 +70,15 @@ class Method(nn.Module, ABC):
         Each yield is back-propagated at once, which frees its activations. Later terms may use earlier results
         only detached.
         """
+
+    def terms(self, batch: Batch, notes: Notes) -> Iterator[Terms]:
+        """`losses`; or, for a batch with no unlabelled patches, the supervised loss of each network that learns."""
+        if len(batch.weak) or not self.uses_unlabeled:
+            yield from self.losses(batch, notes)
+            return
+        for network in self.segmenters:
+            if any(parameter.requires_grad for parameter in network.parameters()):
+                yield {"supervised": self.supervised_loss(network(batch.labeled), batch.target)}
 
     def after_step(self) -> None:
         """Runs after the weights have changed."""

@@ -27,9 +27,6 @@ class SelfTraining(Method, name="self_training"):
     settings: SelfTrainingSettings
 
     def losses(self, batch: Batch, notes: Notes) -> Iterator[Terms]:
-        if len(batch.weak) == 0:
-            yield {"supervised": self.supervised_loss(self.student(batch.labeled), batch.target)}
-            return
         pseudo = notes.pseudo_labels = Target(self.task.labels.target(batch.stored_labels).positive, batch.valid)
         view = batch.weak
         if self.settings.strong_perturbation:

@@ -34,7 +34,7 @@ class UDSMT(TeacherStudent, name="udsmt"):
     def __init__(self, new_network: NewNetwork, task: Task, settings: UDSMTSettings) -> None:
         super().__init__(new_network, task, settings)
         self.guide = new_network() if settings.guide else None
-        self.supervised_loss = SegmentationLoss(task.labels, cross_entropy=False, batch_dice=task.batch_dice)
+        self.labeled_loss = SegmentationLoss(task.labels, cross_entropy=False, batch_dice=task.batch_dice)
 
     def losses(self, batch: Batch, notes: Notes) -> Iterator[Terms]:
         settings, labels, valid = self.settings, self.task.labels, batch.valid
@@ -53,13 +53,13 @@ class UDSMT(TeacherStudent, name="udsmt"):
 
         student_on_labeled, (student, *_) = self.student.forward_together(batch.labeled, batch.weak)
         terms = {
-            "supervised": self.supervised_loss(student_on_labeled, batch.target),
+            "supervised": self.labeled_loss(student_on_labeled, batch.target),
             "consistency": gamma * self._learns(student, teacher, valid),
         }
         source = teacher
         if self.guide is not None:
             guide_on_labeled, (guide, *_) = self.guide.forward_together(batch.labeled, batch.weak)
-            terms["supervised"] += self.supervised_loss(guide_on_labeled, batch.target)
+            terms["supervised"] += self.labeled_loss(guide_on_labeled, batch.target)
             terms["labeled_consistency"] = gamma * self._mutual(
                 guide_on_labeled[0], student_on_labeled[0], batch.target.mask
             )

@@ -55,6 +55,15 @@ class Segmenter(nn.Module):
         """The decoder's feature map after its first `stages`; the later ones do not run."""
         return self._run(images, 0, stages)[0]
 
+    def kernels(self) -> list[Tensor]:
+        """The spatial convolutions' weights that are learnt from nothing, without the output layers."""
+        learnt = self.network.decoder if hasattr(self.network, "load_pretrained") else self.network
+        return [
+            weight
+            for name, weight in learnt.named_parameters()
+            if weight.requires_grad and weight.shape[2:].numel() > 1 and "seg_layers" not in name
+        ]
+
     @torch.no_grad()
     def stage_nearest(self, stride: int, input_shape: tuple[int, ...]) -> tuple[int, int]:
         """For inputs of (channel, *space): the `stages` whose finest axis is nearest `stride`, and its channels."""

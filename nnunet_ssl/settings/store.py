@@ -12,6 +12,7 @@ from filelock import FileLock
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.files import read_json, require_format, write_json
 from nnunet_ssl.settings.catalog import build, sections, validated
+from nnunet_ssl.settings.training import UNRECORDED_IN_0_1
 
 FORMAT_VERSION = 1
 
@@ -39,7 +40,9 @@ class SettingsStore:
 
     def recipe(self, configuration: str) -> dict[str, Any]:
         in_plans = {name: content.get("ssl", {}) for name, content in self.plans["configurations"].items()}
-        return self._inherited(in_plans, configuration, self.plans_file)
+        recipe = self._inherited(in_plans, configuration, self.plans_file)
+        is_older_papers = "learning_rate" in recipe and "optimizer" not in recipe
+        return UNRECORDED_IN_0_1 | recipe if is_older_papers else recipe
 
     def user_values(self, configuration: str) -> dict[str, Any]:
         return self._inherited(self._stored(), configuration, self.file)

@@ -7,6 +7,8 @@ from nnunet_ssl.errors import InputError
 from nnunet_ssl.settings.fields import setting
 
 DEFAULT_EPOCHS = 80
+# What the checkpoints and papers' recipes of 0.1.0 mean, which had no such settings.
+UNRECORDED_IN_0_1 = {"optimizer": "sgd", "supervised_steps": 0}
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,19 @@ class TrainingSettings:
     weak_crop_min: float = setting(0.0, "Least share of each side that the weak view crops.", minimum=0, maximum=0.9)
     weak_crop_max: float = setting(0.2, "Most of each side that the weak view crops.", minimum=0, maximum=0.9)
     foreground_sampling: bool = setting(True, "Draw a third of the unlabelled patches around predicted foreground.")
-    learning_rate: float = setting(0.1, "Peak learning rate of SGD; it decays polynomially to zero.", minimum=0)
-    momentum: float = setting(0.9, "Momentum of SGD.", minimum=0, maximum=0.9999)
+    optimizer: Literal["muon", "sgd"] | None = setting(
+        None, "Muon moves the convolution kernels and leaves the rest to SGD. Auto: muon, unless learning_rate is set."
+    )
+    muon_rate: float = setting(0.03, "Peak learning rate of Muon.", minimum=0)
+    muon_decay: float = setting(0.03, "Muon's weight decay, per unit of its learning rate.", minimum=0)
+    learning_rate: float = setting(0.1, "Peak learning rate of SGD. Both rates decay polynomially to zero.", minimum=0)
+    momentum: float = setting(0.9, "Momentum of both optimisers.", minimum=0, maximum=0.9999)
     nesterov: bool = setting(True, "Nesterov's form of momentum.")
     weight_decay: float = setting(1e-4, "Weight decay of SGD.", minimum=0)
     warmup_steps: int = setting(100, "Steps of rising learning rate; never more than a tenth of the run.", minimum=0)
+    supervised_steps: int = setting(
+        1500, "Steps on labelled patches alone, before a method begins; never more than half of the run.", minimum=0
+    )
     precision: Literal["mixed", "float32"] = setting("mixed", "Mixed: 16 bits on GPUs and on CPUs that have bfloat16.")
     compile: bool | None = setting(None, "torch.compile. Auto: where nnU-Net would use it (see nnUNet_compile).")
     cuda_graph: bool = setting(True, "On a single GPU, replay the whole step as one CUDA graph.")

@@ -11,6 +11,7 @@ from nnunet_ssl.benchmark.cases import Cases
 from nnunet_ssl.benchmark.design import Design
 from nnunet_ssl.benchmark.local import slots
 from nnunet_ssl.data.case_table import CaseRecord, CaseTable
+from nnunet_ssl.settings.catalog import declared_settings
 
 RAHP = "nnUNetTrainerRAHP"
 
@@ -47,6 +48,12 @@ def test_a_run_is_repeated_exactly_when_something_that_it_depends_on_changes(raw
     held_out(raw, names=["more"], shape=(4, 30, 30))
     assert retrained(before) == []
     assert all(scored != before[name][1] for name, (_, scored) in folders().items())
+
+
+def test_a_run_is_repeated_when_a_release_changes_a_default_that_it_used(raw, monkeypatch):
+    before = folders()
+    monkeypatch.setattr(declared_settings()["rahp.threshold"], "default", 0.5)
+    assert retrained(before) == ["RAHP"]
 
 
 def test_plain_nnunet_keeps_the_stock_configuration(raw):

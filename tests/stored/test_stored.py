@@ -18,6 +18,7 @@ from support import point_nnunet_at, run
 from synthetic import configure, log_of, make_dataset, results_folder, train
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+BEGUN_WITH = {"format-1.tar.xz": {"optimizer": "sgd", "supervised_steps": 0}}
 TRAINERS = ["nnUNetTrainerRAHP", "nnUNetTrainerUDSMT", "nnUNetTrainerCRFSelfTraining"]
 
 
@@ -37,6 +38,7 @@ def test_a_stored_model_predicts_and_trains_on(archive, trainer, nnunet_root):
     train(trainer, "--c")
     assert [epoch["step"] for epoch in json.loads((folder / "ssl_history.json").read_text())] == [3, 6, 9]
     assert "Changed since the checkpoint: epochs: 2 -> 3" in log_of(folder)
+    assert json.loads((folder / "ssl_run.json").read_text())["settings"].items() >= BEGUN_WITH[archive.name].items()
     assert not re.search("Changed since the checkpoint: .* cases", log_of(folder))
 
 

@@ -13,7 +13,17 @@ import torch
 from nnunetv2.training.logging.nnunet_logger import MetaLogger
 from packaging.requirements import Requirement
 from support import run
-from synthetic import TRAINERS, configure, deployed_weights, log_of, make_dataset, plan_and_preprocess, train, write_raw
+from synthetic import (
+    TRAINERS,
+    configure,
+    deployed_weights,
+    log_of,
+    make_dataset,
+    plan_and_preprocess,
+    results_folder,
+    train,
+    write_raw,
+)
 
 from nnunet_ssl import compatibility
 from nnunet_ssl.errors import InputError
@@ -112,6 +122,20 @@ def test_validation_can_be_repeated_under_other_settings_and_with_the_best_weigh
     train(RAHP, "--val", "--npz")
     assert np.load(folder / "validation/case0.npz")["probabilities"].shape == (3, 8, 32, 32)
     assert torch.equal(deployed_weights(folder), weights)
+
+
+@pytest.mark.parametrize(("steps", "first_epoch"), [(0, 0), (2, 1), (3, 1), (1500, 2)])
+def test_a_method_begins_after_the_supervised_steps_or_half_of_the_run(steps, first_epoch):
+    make_dataset(settings={"epochs": 4, "steps_per_epoch": 2, "supervised_steps": steps})
+    history = json.loads((train("nnUNetTrainerSSL") / "ssl_history.json").read_text())
+    assert [epoch["epoch"] for epoch in history if "loss/pasted" in epoch] == list(range(first_epoch, 4))
+
+
+def test_too_little_memory_for_the_method_is_refused_before_the_supervised_start():
+    make_dataset(settings={"memory_gb": 0.01, "supervised_steps": 3, "unlabeled_batch": 512})
+    with pytest.raises(InputError, match="memory_gb is"):
+        train(RAHP)
+    assert "Epoch 0" not in log_of(results_folder(RAHP))
 
 
 def test_minutes_bound_the_whole_schedule():

@@ -46,7 +46,7 @@ def assert_same_run(folder, reference):
     assert not list(folder.parents[3].rglob(".partial-*"))
 
 
-STEP = "nnunet_ssl.engine.optimizer:GuardedSGD.step"
+STEP = "nnunet_ssl.engine.optimizer:GuardedOptimizer.step"
 PHASES = {
     "preprocessing": (RAHP, "os:replace", 7),
     "a step": (RAHP, STEP, 8),
@@ -73,6 +73,13 @@ def test_sigterm_saves_the_very_step(trainer):
     assert train_until(trainer, STEP, 5, "terminate") == 143
     assert torch.load(results_folder(trainer) / "checkpoint_latest.pth")["ssl"]["schedule"]["step"] == 5
     assert_same_run(train(trainer, "--c"), uninterrupted(trainer))
+
+
+@pytest.mark.parametrize("step", [1, 2, 3])
+def test_a_run_resumes_on_either_side_of_the_supervised_start(step):
+    make_dataset(settings=SETTINGS | {"supervised_steps": 2})
+    assert train_until(RAHP, STEP, step, "terminate") == 143
+    assert_same_run(train(RAHP, "--c"), uninterrupted(RAHP))
 
 
 def test_sigterm_after_the_last_step_still_ends_the_process():

@@ -103,3 +103,9 @@ def test_settings_and_named_configurations_survive_replanning(nnunet_root):
     plan_and_preprocess(raw)
     history = json.loads((train("nnUNetTrainerSupervised", configuration="longer") / "ssl_history.json").read_text())
     assert [epoch["step"] for epoch in history] == [3, 6, 9]
+
+
+def test_a_papers_recipe_from_0_1_keeps_sgd_and_has_no_supervised_start(plans_file):
+    plans = {"plans_name": "old", "configurations": {"2d": {"ssl": {"learning_rate": 0.01}}}}
+    expected = {"learning_rate": 0.01, "optimizer": "sgd", "supervised_steps": 0}
+    assert SettingsStore(plans_file, plans).values("2d") == expected

@@ -12,9 +12,10 @@ from nnunet_ssl.augment import blur, intensity
 from nnunet_ssl.augment.appearance import nnunet_appearance, strong_appearance
 from nnunet_ssl.augment.cutmix import cutmix, cutmix_boxes
 from nnunet_ssl.augment.spatial import random_matrices, warp
-from nnunet_ssl.augment.views import Views
+from nnunet_ssl.augment.views import Views, turned
 from nnunet_ssl.losses.target import Target
 from nnunet_ssl.settings.training import TrainingSettings
+from nnunet_ssl.task import Task
 
 SIZES = pytest.mark.parametrize("size", [(20, 14), (6, 12, 10)], ids=["2d", "3d"])
 
@@ -36,8 +37,8 @@ def test_warping_keeps_image_and_label_together(size, seed):
     # The image holds each voxel's coordinates, and the label its index.
     images = torch.stack(torch.meshgrid([torch.arange(side) for side in source], indexing="ij")).float()
     indices = torch.arange(np.prod(source), dtype=torch.int16).view(1, 1, *source).expand(4, 1, *source)
-    images, axes = images.expand(4, *images.shape), range(len(size))
-    matrices = random_matrices(images, axes=axes, angle=3, scale=(0.7, 1.4), probability=1, mirror_axes=axes)
+    images, task = images.expand(4, *images.shape), Task(tiny.CLASSES, size, mirror_axes=(0, 1))
+    matrices = random_matrices(images, task, angle=3, scale=(0.7, 1.4), probability=1)
     view = warp(images, indices, matrices, size)
 
     inside = ((view.source_voxels >= 0) & (view.source_voxels <= torch.tensor(source) - 1)).all(-1)
@@ -51,9 +52,22 @@ def test_warping_keeps_image_and_label_together(size, seed):
 @SIZES
 def test_no_rotation_and_scaling_is_a_center_crop(size):
     images = torch.randn(2, 2, *[side + 4 for side in size])
-    matrices = random_matrices(images, axes=range(len(size)), angle=3, scale=(0.5, 2), probability=0, mirror_axes=())
+    matrices = random_matrices(images, Task(tiny.CLASSES, size), angle=3, scale=(0.5, 2), probability=0)
     view = warp(images, torch.zeros_like(images[:, :1]), matrices, size)
     torch.testing.assert_close(view.images, images[(..., *[slice(2, -2)] * len(size))], atol=1e-4, rtol=0)
+
+
+@SIZES
+def test_turning_keeps_image_and_probabilities_together_and_counts_nothing_from_outside(size):
+    task, images = Task(tiny.CLASSES, size, largest_rotation=3, mirror_axes=(0, 1)), torch.rand(8, 1, *size)
+    counted = torch.ones_like(images, dtype=torch.bool)
+    counted[0] = False
+    view, (probabilities, mask) = turned(images, Target(torch.cat([images, 1 - images], 1), counted), task)
+    torch.testing.assert_close(probabilities[:, :1], view)
+    assert (probabilities.sum(1, keepdim=True)[mask] > 0.98).all()
+    assert not mask[0].any()
+    assert 0.5 < mask[1:].float().mean() < 1
+    assert not torch.allclose(view, images, atol=0.1)
 
 
 def test_thick_slices_are_not_mixed():
@@ -64,15 +78,21 @@ def test_thick_slices_are_not_mixed():
 
 @pytest.mark.parametrize("mirror", [True, False])
 @pytest.mark.parametrize("augmentation", ["nnunet", "weak"])
-def test_one_setting_turns_mirroring_off_in_every_view(mirror, augmentation):
+def test_every_view_mirrors_only_the_tasks_axes(mirror, augmentation):
     source = tiny.patches(labeled=16, unlabeled=16)
     sides = (torch.arange(36) >= 18).to(torch.int16).expand(16, 1, 36, 36)
     source |= {"target": sides, "unlabeled_target": sides}
-    batch = Views(tiny.TASK_2D, TrainingSettings(mirror=mirror, augmentation=augmentation), 0.3)(
-        source, torch.zeros(())
-    )
-    for right in (batch.target.positive[:, 1], batch.stored_labels[:, 0] == 1):
+    task = Task(tiny.CLASSES, (32, 32), largest_rotation=0.3, mirror_axes=(0, 1) if mirror else ())
+    batch = Views(task, TrainingSettings(augmentation=augmentation))(source, torch.zeros(()))
+    again = turned(batch.weak, Target(batch.stored_labels.float(), batch.valid), task)[1].positive
+    for right in (batch.target.positive[:, 1], batch.stored_labels[:, 0] == 1, again[:, 0] > 0.5):
         assert right[:, 16, 8].any() == mirror
+
+
+def test_an_unwarped_weak_view_is_the_patch_itself():
+    source = tiny.patches()
+    batch = Views(Task(tiny.CLASSES, (32, 32)), TrainingSettings(), warps_unlabeled=False)(source, torch.zeros(()))
+    torch.testing.assert_close(batch.weak, source["unlabeled_data"][..., 2:-2, 2:-2], atol=1e-4, rtol=0)
 
 
 def test_masked_channels_stay_zero_outside_the_mask():

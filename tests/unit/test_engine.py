@@ -9,41 +9,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from nnunet_ssl.engine import memory
-from nnunet_ssl.engine.monitor import warnings
-from nnunet_ssl.engine.optimizer import FLOAT16_SCALE, GuardedSGD
-from nnunet_ssl.engine.schedule import learning_rate
+from nnunet_ssl.engine.monitor import EpochMonitor, warnings
+from nnunet_ssl.engine.report import StepReport
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.networks.instance_norm import instance_norm
 from nnunet_ssl.settings.training import TrainingSettings
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-@pytest.mark.parametrize("scales_loss", [False, True])
-def test_a_step_is_clipped_sgd(scales_loss):
-    torch.manual_seed(0)
-    ours = torch.nn.Conv2d(2, 3, 3).to(memory_format=torch.channels_last)
-    theirs = copy.deepcopy(ours)
-    guarded = GuardedSGD(ours.parameters(), TrainingSettings(weight_decay=0.01), scales_loss=scales_loss)
-    guarded.learning_rate.fill_(0.05)
-    plain = torch.optim.SGD(theirs.parameters(), 0.05, momentum=0.9, nesterov=True, weight_decay=0.01)
-    for size in (0.1, 30, 1):
-        image = size * torch.randn(2, 2, 5, 5)
-        guarded.zero_gradients()
-        guarded.backward(loss := ours(image).square().mean())
-        guarded.step(loss.detach())
-        plain.zero_grad()
-        theirs(image).square().mean().backward()
-        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 12)
-        plain.step()
-    torch.testing.assert_close(tiny.weights(ours), tiny.weights(theirs))
-
-
-def test_an_overflow_halves_the_loss_scale():
-    guarded = GuardedSGD(torch.nn.Linear(1, 1).parameters(), TrainingSettings(), scales_loss=True)
-    guarded.gradients.fill_(torch.inf)
-    assert not guarded.step(torch.tensor(1.0))
-    assert guarded.loss_scale == FLOAT16_SCALE / 2
 
 
 @pytest.mark.parametrize("name", ["rahp", "udsmt"])
@@ -110,7 +82,7 @@ def test_a_step_leaves_no_tensor_on_the_host(name):
     """On the meta device, as on a GPU, mixing in a host tensor is an error."""
     method = tiny.method(name).to("meta")
     source = {key: value.to("meta") for key, value in tiny.patches().items()}
-    batch = tiny.Views(method.task, TrainingSettings(), 0.5)(source, torch.zeros((), device="meta"))
+    batch = tiny.Views(method.task, TrainingSettings())(source, torch.zeros((), device="meta"))
     assert all(term.is_meta for term in tiny.terms(method, batch).values())
 
 
@@ -203,11 +175,18 @@ def test_a_replayed_step_learns_as_an_eager_one(name, compiled):
     assert losses[1] == pytest.approx(losses[0], rel=0.02)
 
 
-@pytest.mark.parametrize(("step", "total"), [(0, 5000), (49, 5000), (100, 5000), (4000, 5000), (5, 40)])
-def test_learning_rate_warms_up_and_decays(step, total):
-    warm_up = min(1, max((step + 1) / 100, step / (total / 10)))
-    expected = 0.5 * warm_up * (1 - step / total) ** 0.9
-    assert learning_rate(TrainingSettings(learning_rate=0.5), step, step / total) == pytest.approx(expected)
+def test_a_term_that_begins_within_an_epoch_is_averaged_over_its_own_steps():
+    monitor = EpochMonitor(tiny.TASK_2D, torch.device("cpu"))
+    for values in ({"loss": 1.0}, {"loss": 3.0, "loss/late": 2.0}):
+        monitor.add(StepReport({k: torch.tensor(v) for k, v in values.items()}, torch.tensor(True), torch.empty(0)), ())
+    assert monitor.end_epoch() == {"loss": 2, "loss/late": 2}
+
+
+def test_an_epoch_interrupted_under_0_1_keeps_its_means():
+    monitor = EpochMonitor(tiny.TASK_2D, torch.device("cpu"))
+    sums = {"loss": torch.tensor(6.0), "_applied": torch.tensor(2)}
+    monitor.load_state_dict(monitor.state_dict() | {"steps": 2, "sums": sums})
+    assert monitor.end_epoch() == {"loss": 3}
 
 
 def test_collapse_and_a_vanishing_class_are_reported():

@@ -1,15 +1,12 @@
-"""Each method against its paper's formulas, written out with one pass per view and no shared parts."""
+"""Each method against its paper's formulas."""
 
 import dataclasses
-import math
 
+import literal
 import pytest
 import tiny
 import torch
-from torch.nn import functional
 
-from nnunet_ssl.augment.appearance import strong_appearance
-from nnunet_ssl.augment.cutmix import cutmix_boxes
 from nnunet_ssl.augment.intensity import clipped_noise
 from nnunet_ssl.methods.base import Notes
 from nnunet_ssl.networks.segmenter import Segmenter
@@ -18,7 +15,6 @@ from nnunet_ssl.networks.teacher import Teacher
 TASK = tiny.TASK_2D
 SEMI_SUPERVISED = [name for name in tiny.METHODS if name != "supervised"]
 LOW_THRESHOLD = {"threshold": 0.45}  # an untrained network is never sure
-GAMMA = math.exp(-5 * 0.5**2)
 
 
 def plain(name, **settings):
@@ -31,151 +27,16 @@ def plain(name, **settings):
     return method
 
 
-def dice(logits, labels, mask, first=0):
-    p, y = logits.softmax(1) * mask[:, None], functional.one_hot(labels, 3).movedim(-1, 1) * mask[:, None]
-    return 1 - sum((2 * (p * y)[:, k].sum() + 1e-5) / ((p + y)[:, k].sum() + 1e-5) for k in range(first, 3)) / (
-        3 - first
-    )
-
-
-def entropy_loss(logits, wanted, mask):
-    return functional.cross_entropy(logits, wanted, reduction="none")[mask].mean()
-
-
-def truth(batch):
-    return batch.target.positive.float().argmax(1), batch.target.mask[:, 0]
-
-
-def supervised(network, batch):
-    logits = network(batch.labeled)[0]
-    return entropy_loss(logits, *truth(batch)) + dice(logits, *truth(batch), first=1)
-
-
-def confident(network, batch, threshold):
-    confidence, labels = network(batch.weak)[0].softmax(1).max(1)
-    return labels, (confidence >= threshold) & batch.valid[:, 0]
-
-
-def mixed(box, *tensors):
-    return [torch.where(box if tensor.ndim == 4 else box[:, 0], tensor.roll(-1, 0), tensor) for tensor in tensors]
-
-
-def certain(network, batch, passes):
-    mean = sum(network(clipped_noise(batch.weak), channel_dropout=0.1)[0].softmax(1) for _ in range(passes)) / passes
-    return (-(mean * mean.log()).sum(1) / math.log(3) < 0.75 + 0.25 * GAMMA) & batch.valid[:, 0]
-
-
-def literal_rahp(method, batch):
-    networks = method.student, method.peer
-    labels = [confident(network, batch, 0.45) for network in networks]
-    strong = [strong_appearance(batch.weak, batch.valid, TASK) for _ in networks]
-    image = feature = 0
-    for own, other in ((0, 1), (1, 0)):
-        view, *mixed_labels = mixed(cutmix_boxes(batch.weak), strong[own], *labels[other])
-        image += dice(networks[own](view)[0], *mixed_labels)
-        feature += dice(networks[own](batch.weak, channel_dropout=0.5)[0], *labels[other])
-    features = []
-    for network, view_before_cutmix in zip(networks, strong, strict=True):
-        with network.network.decoder.stages[0].register_forward_hook(lambda _, __, output: features.append(output)):
-            network(view_before_cutmix)
-    assert features[0].shape[-1] == batch.weak.shape[-1] // 4
-    return {
-        "supervised": supervised(networks[0], batch) + supervised(networks[1], batch),
-        "image": 0.25 * image,
-        "feature": 0.5 * feature,
-        "rpal": method.rpal(*features, batch.valid).loss,
-    }
-
-
-def literal_udsmt(method, batch):
-    def soft(logits, other, mask):
-        return entropy_loss(logits, other.detach().softmax(1), mask)
-
-    valid, (labels, counted) = batch.valid[:, 0], truth(batch)
-    t = method.teacher(clipped_noise(batch.weak))[0]
-    mask = certain(method.guide, batch, 4)
-    assert 0 < mask.sum() < valid.sum()
-    g, s = method.guide(batch.weak)[0], method.student(batch.weak)[0]
-    g_labeled, s_labeled = method.guide(batch.labeled)[0], method.student(batch.labeled)[0]
-    return {
-        "supervised": dice(g_labeled, labels, counted, 1) + dice(s_labeled, labels, counted, 1),
-        "labeled_consistency": GAMMA * (soft(g_labeled, s_labeled, counted) + soft(s_labeled, g_labeled, counted)),
-        "consistency": GAMMA * (soft(g, t, valid) + soft(s, t, valid) + soft(g, s, valid) + soft(s, g, valid)),
-        "defend": GAMMA * entropy_loss(s, g.argmax(1), mask),
-    }
-
-
-def literal_mean_teacher(method, batch, passes=0):
-    teacher = method.teacher(clipped_noise(batch.weak))[0].softmax(1)
-    mask = certain(method.teacher, batch, passes) if passes else batch.valid[:, 0]
-    error = ((method.student(batch.weak)[0].softmax(1) - teacher) ** 2).mean(1)[mask].mean()
-    return {"supervised": supervised(method.student, batch), "consistency": 0.1 * GAMMA * error}
-
-
-def literal_cps(method, batch):
-    first, second, valid = method.student(batch.weak)[0], method.peer(batch.weak)[0], batch.valid[:, 0]
-    return {
-        "supervised": supervised(method.student, batch) + supervised(method.peer, batch),
-        "cross": GAMMA * (entropy_loss(first, second.argmax(1), valid) + entropy_loss(second, first.argmax(1), valid)),
-    }
-
-
-def strong_and_mixed(batch, labels, probability):
-    view = strong_appearance(batch.weak, batch.valid, TASK)
-    return mixed(cutmix_boxes(batch.weak, probability), view, *labels)
-
-
-def literal_fixmatch(method, batch):
-    view, *labels = strong_and_mixed(batch, confident(method.student, batch, 0.45), 0.5)
-    return {"supervised": supervised(method.student, batch), "image": entropy_loss(method.student(view)[0], *labels)}
-
-
-def literal_unimatch(method, batch):
-    labels = confident(method.student, batch, 0.45)
-    views = [strong_and_mixed(batch, labels, 0.5) for _ in range(2)]
-    return {
-        "supervised": supervised(method.student, batch),
-        "image": sum(0.25 * dice(method.student(view)[0], *mixed_labels) for view, *mixed_labels in views),
-        "feature": 0.5 * dice(method.student(batch.weak, channel_dropout=0.5)[0], *labels),
-    }
-
-
-def literal_self_training(method, batch):
-    view, *labels = strong_and_mixed(batch, (batch.stored_labels[:, 0].long().clamp_min(0), batch.valid[:, 0]), 1)
-    logits = method.student(view)[0]
-    return {
-        "supervised": supervised(method.student, batch),
-        "pseudo_labeled": entropy_loss(logits, *labels) + dice(logits, *labels, first=1),
-    }
-
-
-def literal_paste(method, batch):
-    labels = confident(method.teacher, batch, 0.45)
-    strong = strong_appearance(batch.weak, batch.valid, TASK)
-    from_labeled, box = torch.rand(2) < 0.5, cutmix_boxes(batch.weak)[:, 0]
-    own = strong[:, 0], *labels
-    pasted = [tensor.clone() for tensor in own]
-    for sample in range(2):
-        donors = (batch.labeled[:, 0], *truth(batch)) if from_labeled[sample] else own
-        for tensor, donor in zip(pasted, donors, strict=True):
-            tensor[sample][box[sample]] = donor[1 - sample][box[sample]]
-    logits = method.student(pasted[0][:, None])[0]
-    return {
-        "supervised": supervised(method.student, batch),
-        "pasted": entropy_loss(logits, *pasted[1:]) + dice(logits, *pasted[1:], first=1),
-    }
-
-
 LITERAL = {
-    "ssl": (literal_paste, LOW_THRESHOLD),
-    "rahp": (literal_rahp, LOW_THRESHOLD | {"rpal_patch": 2}),
-    "udsmt": (literal_udsmt, {}),
-    "mean_teacher": (literal_mean_teacher, {}),
-    "uamt": (lambda method, batch: literal_mean_teacher(method, batch, passes=8), {}),
-    "cps": (literal_cps, {}),
-    "fixmatch": (literal_fixmatch, LOW_THRESHOLD),
-    "unimatch": (literal_unimatch, LOW_THRESHOLD),
-    "self_training": (literal_self_training, {}),
+    "ssl": (literal.paste, LOW_THRESHOLD | {"box_probability": 1}),
+    "rahp": (literal.rahp, LOW_THRESHOLD | {"rpal_patch": 2}),
+    "udsmt": (literal.udsmt, {}),
+    "mean_teacher": (literal.mean_teacher, {}),
+    "uamt": (lambda method, batch: literal.mean_teacher(method, batch, passes=8), {}),
+    "cps": (literal.cps, {}),
+    "fixmatch": (literal.fixmatch, LOW_THRESHOLD),
+    "unimatch": (literal.unimatch, LOW_THRESHOLD),
+    "self_training": (literal.self_training, {}),
 }
 
 
@@ -187,13 +48,13 @@ def gradient(method, terms):
 
 @pytest.mark.parametrize("name", LITERAL)
 def test_loss_and_gradient_are_the_papers(name):
-    literal, settings = LITERAL[name]
+    formula, settings = LITERAL[name]
     method, batch = plain(name, **settings), tiny.batch()
     stored = torch.where(batch.valid, (batch.weak > 0) + (batch.weak > 1).short(), -1)
     batch = dataclasses.replace(batch, stored_labels=stored)
     ours = tiny.terms(method, batch)
     torch.manual_seed(2)
-    expected = literal(method, batch)
+    expected = formula(method, batch)
     torch.testing.assert_close(ours, expected, atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(gradient(method, ours), gradient(method, expected), atol=1e-4, rtol=1e-3)
 
@@ -208,11 +69,15 @@ def test_bcp_pastes_both_ways_and_starts_with_labelled_patches_alone(progress, w
     other = batch.labeled.roll(-1, 0) if weight == 1 else batch.weak
     assert torch.equal(inputs[0][:, 0][~own], other[:, 0][~own])
 
-    logits, (labels, counted) = method.student(inputs[0])[0], truth(batch)
-    others, valid = (labels.roll(-1, 0), counted.roll(-1, 0)) if weight == 1 else confident(method.teacher, batch, 0)
+    logits, (labels, counted) = method.student(inputs[0])[0], literal.truth(batch)
+    others, valid = (
+        (labels.roll(-1, 0), counted.roll(-1, 0)) if weight == 1 else literal.confident(method.teacher, batch, 0)
+    )
     expected = {
-        "supervised": entropy_loss(logits, labels, own & counted) + dice(logits, labels, own & counted, 1),
-        "pasted": weight * (entropy_loss(logits, others, ~own & valid) + dice(logits, others, ~own & valid, 1)),
+        "supervised": literal.entropy_loss(logits, labels, own & counted)
+        + literal.dice(logits, labels, own & counted, 1),
+        "pasted": weight
+        * (literal.entropy_loss(logits, others, ~own & valid) + literal.dice(logits, others, ~own & valid, 1)),
     }
     torch.testing.assert_close(ours, expected)
 
@@ -224,6 +89,15 @@ def test_each_rahp_network_learns_from_the_others_labels_and_confidence():
     (terms["image"] + terms["feature"]).backward()
     assert not any(parameter.grad is not None and parameter.grad.any() for parameter in method.student.parameters())
     assert any(parameter.grad is not None and parameter.grad.any() for parameter in method.peer.parameters())
+
+
+@pytest.mark.parametrize("name", tiny.METHODS)
+def test_without_unlabelled_patches_every_trained_network_learns_from_the_labelled_ones(name):
+    method, source = plain(name), tiny.patches()
+    batch = tiny.batch(source={key: source[key] for key in ("data", "target")})
+    trained = [network for network in method.segmenters if not isinstance(network, Teacher)]
+    expected = sum(method.supervised_loss(network(batch.labeled), batch.target) for network in trained)
+    torch.testing.assert_close(tiny.terms(method, batch), {"supervised": expected})
 
 
 def test_rahp_networks_start_apart():
@@ -281,7 +155,7 @@ def test_without_the_guide_the_teacher_supplies_the_pseudo_labels():
     assert torch.equal(
         notes.pseudo_labels.positive.float().argmax(1), method.teacher(clipped_noise(batch.weak))[0].argmax(1)
     )
-    assert torch.equal(notes.pseudo_labels.mask[:, 0], certain(method.teacher, batch, 4))
+    assert torch.equal(notes.pseudo_labels.mask[:, 0], literal.certain(method.teacher, batch, 4))
 
 
 def permissive(name, task):
