@@ -72,7 +72,7 @@ SIZES = {
 def write_scans(folder, size):
     for seed in range(size.labeled + size.unlabeled + size.held_out):
         mask = organ(size.shape, seed)
-        image = (300 * mask + np.random.default_rng(seed).normal(500, 100, size.shape)).astype(np.int16)
+        image = (300.0 * mask + np.random.default_rng(seed).normal(500, 100, size.shape)).astype(np.int16)
         for kind, voxels in {"images": image, "masks": mask}.items():
             (folder / kind).mkdir(parents=True, exist_ok=True)
             sitk.WriteImage(sitk.GetImageFromArray(voxels), folder / kind / f"scan{seed}.mha")

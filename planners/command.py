@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-d", nargs="+", required=True, metavar="ID", help="data set numbers or names")
     add("-c", nargs="+", metavar="CONFIG", help="to preprocess (default: 2d 3d_fullres 3d_lowres, where planned)")
     add("-pl", choices=PLANNER_NAMES, default="SSLPlanner", help="planner (default: %(default)s)")
-    add("-tr", metavar="TRAINER", help="the trainer to size the patch for (default: the paper's, else RAHP)")
+    add("-tr", metavar="TRAINER", help="the trainer to size the patch for (default: the paper's, else SSL)")
     add("-gpu_memory_target", type=at_least(0.01, 1024), default=8.0, metavar="GB", help="default: 8")
     add("-overwrite_target_spacing", type=at_least(1e-9), nargs="+", metavar="MM", help="three values, or two in-plane")
     add("-overwrite_plans_name", metavar="PLANS", help="default: after the planner and the network")
@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-encoder_weights", metavar="FILE", help="for pvt: a file, none, or pretrained (default; training downloads)")
 
     add = parser.add_argument_group("as in nnUNetv2_plan_and_preprocess").add_argument
-    add("-np", type=at_least(1), nargs="+", metavar="N", help="processes for preprocessing, per configuration")
+    add("-np", type=at_least(1), nargs="+", metavar="N", help="threads for the labelled cases, per configuration")
     add("-npfp", type=at_least(1), default=min(8, available_cores()), metavar="N", help="processes for the fingerprint")
     add("-fpe", default="DatasetFingerprintExtractor", metavar="CLASS", help="extracts the labelled fingerprint")
     add("-preprocessor_name", default="DefaultPreprocessor", metavar="CLASS", help="one of nnU-Net's")

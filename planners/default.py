@@ -31,7 +31,7 @@ Configuration = dict[str, Any]
 
 class SSLPlanner(ExperimentPlanner):
     default_plans_name: ClassVar[str] = "nnUNetSSLPlans"
-    default_trainer: ClassVar[str] = "nnUNetTrainerRAHP"
+    default_trainer: ClassVar[str] = "nnUNetTrainerSSL"
     default_network: ClassVar[str] = "planned"
     recipe: ClassVar[Mapping[str, Any]] = {}
 

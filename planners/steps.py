@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, redi
 from pathlib import Path
 
 import nnunetv2
-from nnunetv2.experiment_planning.plan_and_preprocess_api import extract_fingerprints, preprocess_dataset
+from nnunetv2.experiment_planning.plan_and_preprocess_api import extract_fingerprints
 from nnunetv2.utilities.find_class_by_name import recursive_find_python_class
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
@@ -23,6 +23,7 @@ from nnunet_ssl.parallel import available_cores
 
 from .default import SSLPlanner, SSLResEncPlanner
 from .fingerprint import stock_fingerprint_is_current
+from .labeled import preprocess_labeled
 from .network_choice import NetworkChoice
 from .papers import RAHPPlanner, SelfTrainingPlanner, UDSMTPlanner
 from .plans_file import require_own_name
@@ -55,9 +56,8 @@ def plan_and_preprocess(raw: Path, options: Namespace) -> list[str]:
         for name in {plans.get_configuration(name).data_identifier: name for name in processes}.values():
             print(f"Preprocessing the labelled cases for {name}.")
             with _running_nnunet(raw, options.verbose):
-                preprocess_dataset(
-                    _number(raw), plans.plans_name, [name], [processes[name]], options.verbose, not options.no_pbar
-                )
+                cases, folder = planner.dataset, planner.preprocessed
+                preprocess_labeled(cases, folder, plans, name, processes[name], verbose=options.verbose)
             UnlabeledCache(plans, plans.get_configuration(name), planner.dataset_json).update()
     return [_training_command(planner, name, table) for name in processes]
 

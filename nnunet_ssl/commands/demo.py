@@ -12,7 +12,7 @@ from nnunet_ssl.errors import InputError
 
 @command
 def main(arguments: Arguments) -> None:
-    parser = argparse.ArgumentParser(description="Compare RAHP with its supervised control on synthetic pictures.")
+    parser = argparse.ArgumentParser(description="Compare nnUNetTrainerSSL with its control on synthetic pictures.")
     parser.add_argument("-o", type=Path, default="nnunet-ssl-demo", metavar="FOLDER", help="default: %(default)s")
     parser.add_argument("--steps", type=at_least(1), default=500, metavar="N", help="per run (default: %(default)s)")
     parser.add_argument("--seeds", type=at_least(1), default=3, metavar="N", help="runs of each (default: %(default)s)")
@@ -27,7 +27,7 @@ def main(arguments: Arguments) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / steps.LOG).touch()
     print(
-        f"RAHP learns from {steps.LABELED} labelled and {steps.PICTURES - steps.LABELED - steps.HELD_OUT} unlabelled "
+        f"SSL learns from {steps.LABELED} labelled and {steps.PICTURES - steps.LABELED - steps.HELD_OUT} unlabelled "
         f"synthetic pictures, its control from the labelled ones alone. {steps.HELD_OUT} others are held out.\n"
     )
     for name in ("raw", "preprocessed", "results"):

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from nnunet_ssl.data.case_table import CaseTable
 
 SPLITS_FILE = "splits_final.json"
 MAX_FOLDS = 5
+NNUNET_SEED = 12345
 
 Fold = dict[str, list[str]]  # the cases under "train" and "val", as in nnU-Net's split file
 
@@ -15,14 +18,14 @@ def make_folds(cases: Collection[str], table: CaseTable) -> list[Fold]:
 
     When every case is its own patient, these are the folds that nnU-Net would make.
     """
-    from nnunetv2.utilities.crossval_split import generate_crossval_split  # imports scikit-learn, which is slow
-
     patients = sorted({table.patient(case) for case in cases})
     if len(patients) < 2:
         return []
     folds = []
-    for split in generate_crossval_split(patients, seed=12345, n_splits=min(MAX_FOLDS, len(patients))):
-        held_out = set(split["val"])
+    # nnU-Net's draw without scikit-learn, whose import takes longer than converting a small data set.
+    shuffled = np.random.RandomState(NNUNET_SEED).permutation(len(patients))
+    for indices in np.array_split(shuffled, min(MAX_FOLDS, len(patients))):
+        held_out = {patients[index] for index in indices}
         folds.append(
             {
                 "train": sorted(case for case in cases if table.patient(case) not in held_out),

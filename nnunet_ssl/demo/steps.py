@@ -57,18 +57,18 @@ def prepare(folder: Path) -> None:
 
 
 def compare(folder: Path, steps: int, seeds: int, device: str) -> None:
-    """Train RAHP and its control for the same number of steps, and score both on the held-out pictures."""
+    """Train the recommended trainer and its control for the same number of steps, and score both on the held-out pictures."""
     epochs = min(EPOCHS, steps)
     budget = ["--epochs", epochs, "--steps_per_epoch", steps // epochs, "--seeds", *range(1, seeds + 1)]
     where = ["-device", device, "--parallel", min(available_cores(), 2 * seeds), "-o", folder / "report"]
-    run("nnUNetSSL_benchmark", *DATASET, "-p", PLANS, "-tr", "nnUNetTrainerRAHP", "--no_plain", *budget, *where)
+    run("nnUNetSSL_benchmark", *DATASET, "-p", PLANS, "-tr", "nnUNetTrainerSSL", "--no_plain", *budget, *where)
 
 
 def draw_predictions(folder: Path) -> Path:
     """The first held-out pictures, with the true masks and those of the latest runs of seed 1."""
     (raw,) = (folder / "raw").glob("Dataset*")
     masks = {"truth": raw / "labelsVal"}
-    for name, trainer in {"control": "nnUNetTrainerSupervised", "RAHP": "nnUNetTrainerRAHP"}.items():
+    for name, trainer in {"control": "nnUNetTrainerSupervised", "SSL": "nnUNetTrainerSSL"}.items():
         runs = folder.glob(f"results/*/{trainer}__*_seed1_*/benchmark/*/predictions")
         masks[name] = max(runs, key=lambda predictions: predictions.stat().st_mtime)
     images = {case: read_image(files[0]).voxels[:, 0] for case, files in find_cases(raw / "imagesVal", ".png").items()}

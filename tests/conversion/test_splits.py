@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from conversion.samples import convert_folder, photograph, photographs, refusal, volumes
+from nnunetv2.utilities.crossval_split import generate_crossval_split
 
 from nnunet_ssl.data.case_table import CaseRecord, CaseTable
 from nnunet_ssl.data.folds import fold_faults, make_folds
@@ -97,3 +98,9 @@ def test_updated_folds_hold_every_case_leak_nothing_and_move_no_patient():
         assert len(after) == (min(5, patients) if patients > 1 else 0)
         assert not after or sorted(case for fold in after for case in fold["val"]) == sorted(cases)
         assert all(set(old[side]) <= set(new[side]) for old, new in zip(before, after, strict=False) for side in old)
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 6, 9, 23, 104])
+def test_the_folds_are_nnunets(count):
+    cases = sorted(f"case{index}" for index in range(count))
+    assert make_folds(cases, CaseTable([])) == generate_crossval_split(cases, n_splits=min(5, count))

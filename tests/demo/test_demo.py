@@ -30,7 +30,7 @@ def test_unlabelled_pictures_help(nnunet_root, capsys):
     run("nnUNetSSL_demo", "-o", folder)
     printed = capsys.readouterr().out
     dice = {name: float(value) for name, value in re.findall(r"Dice of (.+): (\S+)", printed)}
-    assert dice["RAHP"] > dice["supervised control"] > 50
+    assert dice["SSL"] > dice["supervised control"] > 50
     assert Image.open(re.search(r"Picture: (.+)", printed)[1]).width > 500
     assert printed.strip().endswith((folder / "report/report.html").as_uri())
     with open(folder / "report/comparisons.csv", encoding="utf-8-sig") as file:

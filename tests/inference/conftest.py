@@ -13,7 +13,7 @@ def trained_once(tmp_path_factory):
     root = tmp_path_factory.mktemp("trained")
     with pytest.MonkeyPatch.context() as patch:
         point_nnunet_at(root, patch)
-        settings = {"epochs": 1, "steps_per_epoch": 150, "augmentation": "weak", "labeled_batch": 4}
+        settings = {"epochs": 1, "steps_per_epoch": 200, "augmentation": "weak", "labeled_batch": 4, "seed": 2}
         make_dataset(labeled=3, unlabeled=3, shape=(8, 32, 32), spacing=(2, 1, 1), settings=settings)
         for fold in (0, 1):
             train(CONTROL, fold=fold)

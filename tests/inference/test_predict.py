@@ -93,7 +93,7 @@ def test_images_are_never_overwritten(trained, tmp_path):
     [
         (["-f", 4], "for fold 4, only for 0, 1"),
         (["-tr", "nnUNetTrainer"], r"(?s)There is no model.*-tr nnUNetTrainerSupervised -p nnUNetPlans -c 2d"),
-        (["-chk", "progress.png"], "is no checkpoint"),
+        (["-chk", "progress.png"], "is not a checkpoint"),
     ],
 )
 def test_a_wrong_model_is_explained(trained, tmp_path, flags, message):

@@ -2,6 +2,7 @@
 
 import shlex
 
+import blosc2
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -25,7 +26,18 @@ def test_the_printed_command_trains_without_the_raw_data(nnunet_root, capsys):
     arguments = prepare(capsys, "2d", "-network rahp_unet -base_width 4")
     raw.rename(nnunet_root / "elsewhere")
     run("nnUNetv2_train", *arguments, "-device", "cpu")
-    assert deployed_weights(results_folder("nnUNetTrainerRAHP", plans=arguments[-1])).isfinite().all()
+    assert deployed_weights(results_folder("nnUNetTrainerSSL", plans=arguments[-1])).isfinite().all()
+
+
+def test_labelled_cases_are_preprocessed_as_by_nnunet(nnunet_root, capsys):
+    plan_and_preprocess(write_raw(labeled=2, unlabeled=0), configurations=())
+    prepare(capsys, "2d", "-overwrite_target_spacing 1.5 1.5")
+    folder = nnunet_root / "preprocessed/Dataset001_Blobs/nnUNetSSLPlans_2d"
+    ours = folder.rename(nnunet_root / "ours")
+    run("nnUNetv2_preprocess", "-d", 1, "-c", "2d", "-plans_name", "nnUNetSSLPlans", "-np", 1)
+    assert sorted(file.name for file in ours.iterdir()) == sorted(file.name for file in folder.iterdir())
+    for name in ("case1.b2nd", "case1_seg.b2nd"):
+        np.testing.assert_array_equal(blosc2.open(ours / name, mode="r")[:], blosc2.open(folder / name, mode="r")[:])
 
 
 @pytest.mark.slow

@@ -223,7 +223,7 @@ def test_the_last_line_trains_fold_all_for_a_single_patient(capsys):
     (raw / "cases.csv").write_text("case,patient,part,source\ncase0,P,labeled,\ncase1,P,labeled,\n")
     plan("-c", "3d_lowres", "2d")
     last = capsys.readouterr().out.splitlines()[-1]
-    assert shlex.split(last) == ["nnUNetv2_train", "1", "2d", "all", "-tr", "nnUNetTrainerRAHP", "-p", "nnUNetSSLPlans"]
+    assert shlex.split(last) == ["nnUNetv2_train", "1", "2d", "all", "-tr", "nnUNetTrainerSSL", "-p", "nnUNetSSLPlans"]
 
 
 @pytest.mark.parametrize(
