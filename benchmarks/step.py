@@ -111,7 +111,8 @@ def main():
     if options.literal:
         runs["RAHP, literal"] = train(RAHP, options, literal=True)
     print_steps(runs)
-    print_prediction(runs, validation=options.validation)
+    if options.validation or SELF_TRAINING in runs:
+        print_prediction(runs, validation=options.validation)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from nnunet_ssl.errors import InputError
 def main(arguments: Arguments) -> None:
     parser = argparse.ArgumentParser(description="Compare nnUNetTrainerSSL with its control on synthetic pictures.")
     parser.add_argument("-o", type=Path, default="nnunet-ssl-demo", metavar="FOLDER", help="default: %(default)s")
-    parser.add_argument("--steps", type=at_least(1), default=500, metavar="N", help="per run (default: %(default)s)")
+    parser.add_argument("--steps", type=at_least(1), default=800, metavar="N", help="per run (default: %(default)s)")
     parser.add_argument("--seeds", type=at_least(1), default=3, metavar="N", help="runs of each (default: %(default)s)")
     parser.add_argument("-device", choices=["cuda", "cpu", "mps"], default="cpu", help="default: %(default)s")
     options = parser.parse_args(arguments)

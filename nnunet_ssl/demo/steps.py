@@ -13,7 +13,7 @@ from nnunet_ssl.pictures import overlay, sheet
 
 PICTURES, LABELED, HELD_OUT = 262, 2, 60
 DATASET, PLANS = ("-d", 1, "-c", "2d"), "narrowPlans"
-SETTINGS = ("labeled_batch=4", "unlabeled_batch=4")
+SETTINGS = ("labeled_batch=4", "unlabeled_batch=4", "supervised_steps=100")
 EPOCHS = 5
 LOG = "demo.log"
 SHOWN = 6
@@ -57,7 +57,7 @@ def prepare(folder: Path) -> None:
 
 
 def compare(folder: Path, steps: int, seeds: int, device: str) -> None:
-    """Train the recommended trainer and its control for the same number of steps, and score both on the held-out pictures."""
+    """Train the method and its control for the same number of steps, and score both on the held-out pictures."""
     epochs = min(EPOCHS, steps)
     budget = ["--epochs", epochs, "--steps_per_epoch", steps // epochs, "--seeds", *range(1, seeds + 1)]
     where = ["-device", device, "--parallel", min(available_cores(), 2 * seeds), "-o", folder / "report"]

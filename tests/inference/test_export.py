@@ -53,7 +53,7 @@ def test_the_archive_holds_weights_and_provenance_but_no_training_state_or_case_
     checkpoint = torch.load(folder / "fold_0/checkpoint_final.pth", weights_only=True)
     assert set(checkpoint) == {"network_weights", "trainer_name", "init_args", "inference_allowed_mirroring_axes"}
     assert provenance["trained_by"] == "nnUNetTrainerSupervised"
-    assert provenance["folds"]["1"]["training"]["settings"]["steps_per_epoch"] == 150
+    assert provenance["folds"]["1"]["training"]["settings"]["steps_per_epoch"] == 200
     assert not any(b"case0" in file.read_bytes() for file in folder.rglob("*.*"))
 
     # It is now a stock model, which our predictor takes too.

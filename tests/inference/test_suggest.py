@@ -19,7 +19,7 @@ def suggest(trained, folder, *flags):
 @pytest.mark.parametrize("opinions", [["-f", 0, 1], ["-f", 0], ["-f", 0, "--disable_tta"]])
 def test_the_hard_case_comes_first_and_the_drafts_are_the_models_masks(trained, tmp_path, opinions):
     random = np.random.default_rng(0)
-    noisy = blob(random, (8, 32, 32))[0][0] + random.normal(0, 60, (8, 32, 32))
+    noisy = blob(random, (8, 32, 32))[0][0] + random.normal(0, 20, (8, 32, 32))
     write_image(trained.images / "noisy_0000.nii.gz", noisy, (2, 1, 1))
     rows = suggest(trained, tmp_path / "next", *opinions)
     assert [row["rank"] for row in rows] == ["1", "2", "3", "4"]
