@@ -20,6 +20,13 @@ def take_step(optimizer, network, image):
     return optimizer.step(loss.detach())
 
 
+def take_clipped_step(optimizer, network, image):
+    network.zero_grad()
+    network(image).square().mean().backward()
+    torch.nn.utils.clip_grad_norm_(network.parameters(), 12)
+    optimizer.step()
+
+
 def literal_orthogonalized(matrix):
     """The iteration acts on each singular value alone."""
     left, values, right = torch.linalg.svd(matrix.double() / matrix.norm(), full_matrices=False)
@@ -38,10 +45,7 @@ def test_a_step_is_clipped_sgd(dtype):
     plain = torch.optim.SGD(theirs.parameters(), 0.05, momentum=0.9, nesterov=True, weight_decay=0.01)
     for size in (0.1, 30, 1):
         take_step(guarded, ours, image := size * torch.randn(2, 2, 5, 5))
-        plain.zero_grad()
-        theirs(image).square().mean().backward()
-        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 12)
-        plain.step()
+        take_clipped_step(plain, theirs, image)
     torch.testing.assert_close(tiny.weights(ours), tiny.weights(theirs))
 
 
@@ -57,10 +61,7 @@ def test_muon_moves_kernels_by_its_formula_and_sgd_the_rest(momentum, nesterov, 
     plain = torch.optim.SGD([theirs.bias], 0.05, momentum, nesterov=nesterov and momentum > 0, weight_decay=1e-4)
     for size in (0.1, 30, 1):
         take_step(guarded, ours, image := size * torch.randn(2, 2, 5, 5))
-        theirs.zero_grad()
-        theirs(image).square().mean().backward()
-        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 12)
-        plain.step()
+        take_clipped_step(plain, theirs, image)
         velocity = momentum * velocity + theirs.weight.grad
         direction = theirs.weight.grad + momentum * velocity if nesterov else velocity
         step = literal_orthogonalized(direction.flatten(1)).view(3, 2, 3, 3)
