@@ -39,7 +39,7 @@ def borrow_dataset(dataset, scratch):
 def train(trainer, options, *, literal=False):
     # Self-training's first half is supervised.
     length = (options.warm_up + options.steps) * (2 if trainer == SELF_TRAINING else 1)
-    settings = ["epochs=1", f"steps_per_epoch={length}", "minutes=auto", "seed=0"]
+    settings = ["epochs=1", f"steps_per_epoch={length}", "minutes=auto", "seed=0", "supervised_steps=0"]
     settings += ["self_training.rounds=1", "self_training.crf=off"]  # crf.py times the CRF
     settings += ["compile=false", "cuda_graph=false", "memory_gb=1000"] * literal
     wishes = {
