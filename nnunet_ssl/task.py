@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from nnunet_ssl.losses.label_space import LabelSpace
+from nnunet_ssl.settings.training import TrainingSettings
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Task:
     batch_dice: bool = True
     largest_rotation: float = 0  # nnU-Net's for this patch size, in radians
     mirror_axes: tuple[int, ...] = ()
-    largest_hue_shift: float = 0.5  # in turns
+    largest_hue_shift: float = TrainingSettings.strong_hue
 
     @property
     def input_channels(self) -> int:
