@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from acvl_utils.cropping_and_padding.bounding_boxes import crop_and_pad_nd
 
 from nnunet_ssl.errors import InputError
 
@@ -34,15 +33,24 @@ class Case:
 
     def crop(self, box: Box, foreground_labels: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """The network's input and the labels within `box`, padded with 0 and -1."""
-        inputs = crop_and_pad_nd(self.image, box, 0)
-        labels = crop_and_pad_nd(self.segmentation, box, -1, cast_cropped_to=np.int16).astype(np.int16, copy=False)
+        inputs, labels = _cut(self.image, box, np.float32(0)), _cut(self.segmentation, box, np.int16(-1))
         if self.unlabeled_where is not None:
             # The ignore label hides the non-zero mask, but masked normalisation leaves zeros outside it.
             labels = ((labels == self.unlabeled_where) & inputs.any(0)).astype(np.int16) - 1
         if self.previous_stage is not None:
-            previous = crop_and_pad_nd(self.previous_stage, box, 0)
+            previous = _cut(self.previous_stage, box, np.int16(0))
             inputs = np.concatenate([inputs, [previous == label for label in foreground_labels]])
-        return inputs.astype(np.float32, copy=False), labels
+        return inputs, labels
+
+
+def _cut(array: Any, box: Box, padding: np.generic) -> np.ndarray:
+    """In the type of `padding`. nnU-Net's own function holds the interpreter lock too long to keep a GPU fed."""
+    patch = np.full((*array.shape[:-3], *(end - start for start, end in box)), padding)
+    inside = [slice(max(start, 0), min(end, side)) for (start, end), side in zip(box, array.shape[-3:], strict=True)]
+    if all(part.start < part.stop for part in inside):
+        moved = [slice(part.start - start, part.stop - start) for part, (start, _) in zip(inside, box, strict=True)]
+        patch[..., *moved] = array[..., *inside]
+    return patch
 
 
 Openers = dict[str, Callable[[], Case]]

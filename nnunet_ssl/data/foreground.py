@@ -4,6 +4,7 @@ The sightings come from the pseudo-labels of training steps, so they cost no pas
 pool. A patch drawn at random finds a structure; from then on it is drawn as often as one in a labelled case.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -33,12 +34,15 @@ class ForegroundIndex:
 
     def record(self, draws: Sequence[Draw], sightings: np.ndarray) -> None:
         """`sightings` (patch, output, axis) are positions within the patches, or NaN."""
-        for draw, of_patch in zip(draws, sightings, strict=True):
+        voxels = np.zeros((*sightings.shape[:2], 3))
+        voxels[..., -sightings.shape[2] :] = sightings.round()
+        voxels += np.array([draw.corner for draw in draws]).reshape(-1, 1, 3)
+        for draw, of_patch in zip(draws, voxels.tolist(), strict=True):
             if draw.sought is not None:
                 self._seen.get(draw.sought, {}).pop(draw.case, None)
-            for output in np.flatnonzero(~np.isnan(of_patch[:, 0])):
-                position = np.pad(of_patch[output].round(), (3 - of_patch.shape[1], 0))
-                self.add(draw.case, int(output), position + draw.corner)
+            for output, voxel in enumerate(of_patch):
+                if not math.isnan(voxel[-1]):
+                    self.add(draw.case, output, voxel)
 
     def publish(self) -> None:
         """Make what was recorded available to `draw`. Until then, draws do not depend on the loaders' timing."""

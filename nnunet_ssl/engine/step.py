@@ -58,6 +58,8 @@ class Engine:
         self._use(self.execution)
         self.choose_optimizer(settings)
         self.progress = torch.zeros((), device=device)
+        # torch.manual_seed would spend a millisecond of each step on devices that are not in use.
+        self._generator = torch.default_generator if device.type == "cpu" else torch.get_device_module(device)
         self._run: Callable[[Patches], StepReport] = self.optimize
         self._shapes: dict[str, torch.Size] = {}
         self._in_flight: deque[Any] = deque()
@@ -77,7 +79,7 @@ class Engine:
         self.optimizer.set_rates(rate_share)
         try:
             self.prepare(patches)
-            torch.manual_seed(seed)
+            self._generator.manual_seed(seed)
             report = self._run(patches)
         except torch.OutOfMemoryError as error:
             error.add_note("Lower memory_gb with nnUNetSSL_configure, or else labeled_batch and unlabeled_batch.")

@@ -4,6 +4,7 @@ import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import blosc2
 import numpy as np
 import pytest
 import torch
@@ -241,6 +242,20 @@ def test_small_predicted_targets_are_drawn_as_often_as_true_ones(configuration, 
     )
     assert labeled > 0.33
     assert unlabeled == pytest.approx(labeled, abs=0.08)
+
+
+@pytest.mark.parametrize("stored", [np.asarray, blosc2.asarray])
+def test_a_patch_is_the_same_box_of_the_padded_case(stored):
+    random = np.random.default_rng(0)
+    image, labels = random.normal(size=(2, 3, 6, 5)), random.integers(0, 3, (1, 3, 6, 5), dtype=np.int8)
+    case, margins = cases.Case(stored(image), stored(labels), stored(labels[0]), {}), [(0, 0), *[(10, 10)] * 3]
+    inputs = np.pad(np.concatenate([image, labels == 1, labels == 2]), margins).astype(np.float32)
+    targets = np.pad(labels, margins, constant_values=-1).astype(np.int16)
+    for _ in range(100):  # some lie wholly outside
+        box = [[start, start + int(random.integers(1, 7))] for start in random.integers(-4, 7, 3).tolist()]
+        within = slice(None), *(slice(start + 10, end + 10) for start, end in box)
+        for cut, padded in zip(case.crop(box, [1, 2]), (inputs, targets), strict=True):
+            np.testing.assert_array_equal(cut, padded[within], strict=True)
 
 
 def test_a_sighting_that_is_not_confirmed_is_forgotten():
