@@ -19,7 +19,7 @@ def read_folds(file: Path) -> list[Fold]:
     try:
         folds = read_json(file)
         return [{side: [str(case) for case in fold[side]] for side in ("train", "val")} for fold in folds]
-    except (InputError, KeyError, TypeError):
+    except InputError, KeyError, TypeError:
         remedy = "Mend it, or remove it and run nnUNetSSL_check with --update-folds."
         raise FileFault(file, 'It is not a JSON list of folds, each with "train" and "val".', remedy) from None
 

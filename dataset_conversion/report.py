@@ -4,15 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.images import FileFault
 from nnunet_ssl.parallel import parallel_map
 from nnunet_ssl.spreadsheet import write_csv
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 FAULTS_FILE = "faults.csv"
 WARNINGS_SHOWN = 5  # of one kind
@@ -26,7 +22,7 @@ class Report:
     def note(self, file: Path, notes: Iterable[str]) -> None:
         self.warnings += [FileFault(file, note, "") for note in notes]
 
-    def attempt(
+    def attempt[Item, Result](
         self, function: Callable[[Item], Result], items: Sequence[Item], description: str, workers: int | None
     ) -> Iterator[tuple[Item, Result]]:
         """Work in parallel, yielding the items that succeed and noting the faults of the others."""

@@ -23,7 +23,7 @@ class Amount:
     is_percentage: bool
 
     @classmethod
-    def parse(cls, text: str) -> "Amount":
+    def parse(cls, text: str) -> Amount:
         match = re.fullmatch(r"(\d+)|(\d+(?:[.,]\d+)?) ?%", text.strip())
         if not match or (match[2] and Fraction(match[2].replace(",", ".")) > 100):
             raise ArgumentTypeError(f"{text!r} is neither a count, such as 7, nor a percentage, such as 10%")

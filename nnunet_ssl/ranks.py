@@ -2,13 +2,11 @@
 
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-
-Value = TypeVar("Value")
 
 
 def world_size() -> int:
@@ -19,7 +17,7 @@ def rank() -> int:
     return dist.get_rank() if world_size() > 1 else 0
 
 
-def gather(value: Value) -> list[Value]:
+def gather[Value](value: Value) -> list[Value]:
     """Every rank's `value`, in the order of the ranks. No rank returns before all have called."""
     if world_size() == 1:
         return [value]

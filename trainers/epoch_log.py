@@ -21,7 +21,7 @@ SECONDS_BETWEEN_PLOTS = 300  # nnU-Net's plot takes longer than a short epoch
 
 
 class EpochLog:
-    def __init__(self, trainer: "SSLTrainer") -> None:
+    def __init__(self, trainer: SSLTrainer) -> None:
         self.trainer = trainer
         self.history: list[dict[str, Any]] = []
         self.validation_outputs: list[dict[str, Any]] = []

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Saver:
-    def __init__(self, trainer: "SSLTrainer") -> None:
+    def __init__(self, trainer: SSLTrainer) -> None:
         self.trainer = trainer
         self.folder = Path(trainer.output_folder)
         self.description: dict[str, Any] = {}  # of settings and data; empty until a run is resumed or begun

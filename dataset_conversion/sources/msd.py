@@ -30,7 +30,7 @@ def collect(options: Namespace) -> SourceSet:
     try:
         channels = [str(task["modality"][key]) for key in sorted(task["modality"], key=int)]
         classes = {str(name): [int(value)] for value, name in task["labels"].items() if int(value)}
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         raise InputError(
             f'{file} is not the Decathlon\'s: "modality" and "labels" must map numbers to names.'
         ) from None

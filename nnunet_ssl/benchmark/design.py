@@ -32,7 +32,7 @@ class Budget:
     minutes: float | None
 
     @classmethod
-    def of(cls, configured: Mapping[str, Any], given: Mapping[str, Any]) -> "Budget":
+    def of(cls, configured: Mapping[str, Any], given: Mapping[str, Any]) -> Budget:
         """A length that is `given`, in epochs or in minutes, replaces the configured one."""
         given = validated({key: value for key, value in given.items() if value is not None})
         no_length = {"epochs": None, "minutes": None} if given.keys() & {"epochs", "minutes"} else {}

@@ -24,7 +24,7 @@ class History:
     hardware: str
 
     @classmethod
-    def read(cls, fold_folder: Path) -> "History":
+    def read(cls, fold_folder: Path) -> History:
         """Empty if the files were cleared away."""
         history, record = fold_folder / HISTORY_FILE, fold_folder / RUN_FILE
         if not (history.exists() and record.exists()):

@@ -29,7 +29,7 @@ class Job:
     _stopping: bool = field(default=False, init=False)
 
     @classmethod
-    def of(cls, study: Study, run: Run, device: str) -> "Job":
+    def of(cls, study: Study, run: Run, device: str) -> Job:
         model = ["-tr", run.arm.trainer, "-p", run.arm.plans, "-device", device]
         train = ["nnUNetv2_train", study.raw.name, run.configuration, run.fold, *model, "--c"]
         evaluate = ["nnUNetSSL_evaluate", str(study.references), str(run.predictions), "-o", str(run.scores_file)]

@@ -4,16 +4,13 @@ import argparse
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from nnunet_ssl.data.layout import FINAL_CHECKPOINT
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.inference.model_folder import ModelFolder, find_model
 
-Number = TypeVar("Number", int, float)
 
-
-def at_least(lowest: Number, at_most: float = math.inf) -> Callable[[str], Number]:
+def at_least[Number: (int, float)](lowest: Number, at_most: float = math.inf) -> Callable[[str], Number]:
     """An argparse type for a number of the same kind as `lowest`."""
 
     def number(text: str) -> Number:

@@ -94,7 +94,7 @@ class SavedProbabilities:
         try:
             with np.load(file) as archive:
                 probabilities = archive["probabilities"]
-        except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        except KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error:
             raise InputError(f"{file} is damaged, or holds no array named probabilities.") from None
         if probabilities.shape != (expected := (self.labels.num_segmentation_heads, *shape)):
             raise InputError(

@@ -34,7 +34,7 @@ class CaseTable:
         self.records = {record.case: record for record in records}
 
     @classmethod
-    def read(cls, raw_dataset: Path) -> "CaseTable":
+    def read(cls, raw_dataset: Path) -> CaseTable:
         """The table of a raw data set; empty if it has none."""
         path, table = raw_dataset / CASE_TABLE, cls()
         if not path.exists():

@@ -48,8 +48,8 @@ def _cut(array: Any, box: Box, padding: np.generic) -> np.ndarray:
     patch = np.full((*array.shape[:-3], *(end - start for start, end in box)), padding)
     inside = [slice(max(start, 0), min(end, side)) for (start, end), side in zip(box, array.shape[-3:], strict=True)]
     if all(part.start < part.stop for part in inside):
-        moved = [slice(part.start - start, part.stop - start) for part, (start, _) in zip(inside, box, strict=True)]
-        patch[..., *moved] = array[..., *inside]
+        x, y, z = (slice(part.start - start, part.stop - start) for part, (start, _) in zip(inside, box, strict=True))
+        patch[..., x, y, z] = array[..., *inside]
     return patch
 
 

@@ -1,17 +1,14 @@
 """Running a step as one CUDA graph. Small networks are bound by kernel launches, which a graph saves."""
 
 from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
-Result = TypeVar("Result")
-
 WARM_UP_STEPS = 3  # compilation and cuDNN's choice of algorithms must be over before the capture
 
 
-class ReplayedStep(Generic[Result]):
+class ReplayedStep[Result]:
     """Calls `step` on device copies of inputs whose shapes never change. A replay overwrites the last result."""
 
     def __init__(

@@ -39,7 +39,7 @@ class LabelMap:
                 sides = zip(outer, box, strict=True)
                 self.boxes[label] = tuple(slice(o.start + i.start, o.start + i.stop) for o, i in sides)
 
-    def renamed(self, new_values: Mapping[int, int]) -> "LabelMap":
+    def renamed(self, new_values: Mapping[int, int]) -> LabelMap:
         if not (changed := [label for label in self.boxes if new_values.get(label, label) != label]):
             return self
         labels = self.labels.astype(np.int32)

@@ -16,7 +16,7 @@ class Confusion:
     rejected: int
 
     @classmethod
-    def count(cls, reference: np.ndarray, prediction: np.ndarray, total: int) -> "Confusion":
+    def count(cls, reference: np.ndarray, prediction: np.ndarray, total: int) -> Confusion:
         """The masks may be cropped to the structure; `total` counts the scored voxels of the whole image."""
         hits = int(np.count_nonzero(reference & prediction))
         extra = int(np.count_nonzero(prediction)) - hits

@@ -19,11 +19,11 @@ class Structures:
     aliases: Mapping[int, int] = field(default_factory=dict)  # the label for a value of the original masks, such as 255
 
     @classmethod
-    def numbered(cls, labels: Iterable[int]) -> "Structures":
+    def numbered(cls, labels: Iterable[int]) -> Structures:
         return cls({str(label): (label,) for label in sorted(labels) if label})
 
     @classmethod
-    def read(cls, dataset_json: Path) -> "Structures":
+    def read(cls, dataset_json: Path) -> Structures:
         content = read_json(dataset_json)
         try:
             labels: dict[str, Any] = dict(content["labels"])
@@ -33,7 +33,7 @@ class Structures:
             values = {name: tuple(map(int, v if isinstance(v, list) else [v])) for name, v in labels.items()}
             found = cls({name: v for name, v in values.items() if any(v)}, None if ignore is None else int(ignore))
             aliases = dict(content.get(RECORD_KEY, {}).get("label_values", ()))
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             example = '{"labels": {"background": 0, "liver": 1}}'
             raise InputError(f"{dataset_json} must map names to labels, as in {example}.") from None
         if not found.values:

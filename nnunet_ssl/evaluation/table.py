@@ -73,7 +73,9 @@ def summary(scores: Sequence[Score]) -> str:
     for status in ("missed", "invented", "absent"):
         lines.append([status, *(str(counts[status]) for counts in statuses.values()), ""])
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-    return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
+    return "\n".join(
+        "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:], strict=True)]) for line in lines
+    )
 
 
 def _mean(values: Sequence[float]) -> float:

@@ -47,7 +47,7 @@ class Conversion:
     label_values: Mapping[int, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, dataset_json: Mapping[str, Any]) -> "Conversion":
+    def of(cls, dataset_json: Mapping[str, Any]) -> Conversion:
         """The conversion recorded in dataset.json, or, for a data set made otherwise, one that changes the format."""
         channels = dataset_json.get("channel_names") or dataset_json["modality"]
         names, file_ending = tuple(channels[key] for key in sorted(channels, key=int)), dataset_json["file_ending"]

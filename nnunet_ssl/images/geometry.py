@@ -38,7 +38,7 @@ class Geometry:
         origin = ", ".join(f"{value + 0:.1f}" for value in self.affine[:3, 3])
         return f"{size} at {times(self.spacing[::-1])} mm, {self.orientation or '2D'}, origin ({origin})"
 
-    def coincides(self, other: "Geometry") -> bool:
+    def coincides(self, other: Geometry) -> bool:
         """Whether equal indices mean the same place. Without a geometry on both sides, the shapes decide."""
         if self.shape != other.shape or self.affine is None or other.affine is None:
             return self.shape == other.shape

@@ -83,7 +83,7 @@ def _decoding(path: Path) -> Iterator[None]:
         raise FileFault(path, "It does not exist.", "Restore it, or mend the link to it.")
     try:
         yield
-    except (FileFault, MemoryError, ImportError):
+    except FileFault, MemoryError, ImportError:
         raise
     except Exception as error:  # on a damaged file, the decoders raise errors of a dozen kinds
         detail = (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")

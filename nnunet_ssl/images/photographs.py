@@ -103,7 +103,7 @@ def has_color(path: Path) -> bool:
     try:
         with opened(path) as image:
             return image.mode not in GREY_MODES and not is_grey(np.asarray(_rgb(image)).transpose(2, 0, 1))
-    except (OSError, SyntaxError, ValueError, FileFault):
+    except OSError, SyntaxError, ValueError, FileFault:
         return False
 
 

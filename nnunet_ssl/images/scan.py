@@ -18,7 +18,7 @@ class Scan:
     palette: dict[int, tuple[int, ...]] = field(default_factory=dict)  # the colours of a mask read by index
 
     @staticmethod
-    def stack(scans: Sequence["Scan"]) -> "Scan":
+    def stack(scans: Sequence[Scan]) -> Scan:
         """The channels of all `scans` that have the first one's shape, with its geometry."""
         alike = [scan.voxels for scan in scans if scan.geometry.shape == scans[0].geometry.shape]
         return scans[0] if len(scans) == 1 else Scan(np.concatenate(alike), scans[0].geometry)

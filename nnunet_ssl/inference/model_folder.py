@@ -28,7 +28,7 @@ class ModelFolder:
     checkpoints: dict[str, Path]  # by fold
 
     @classmethod
-    def open(cls, path: Path, folds: Sequence[str] | None = None, checkpoint: str = FINAL_CHECKPOINT) -> "ModelFolder":
+    def open(cls, path: Path, folds: Sequence[str] | None = None, checkpoint: str = FINAL_CHECKPOINT) -> ModelFolder:
         """By default every numbered fold that has `checkpoint`, or else fold `all`."""
         folders = sorted(path.glob("fold_*"))
         found = {f.name.removeprefix("fold_"): f / checkpoint for f in folders if (f / checkpoint).is_file()}

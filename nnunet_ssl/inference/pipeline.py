@@ -40,7 +40,7 @@ class Pipeline:
     @classmethod
     def from_flags(
         cls, folder: ModelFolder, options: argparse.Namespace, output: Path, probabilities: bool = False
-    ) -> "Pipeline":
+    ) -> Pipeline:
         """`options` are those of `commands.flags.add_prediction_flags`."""
         return cls(
             Model(folder, choose_device(options.device), mirror=not options.disable_tta, tile_step=options.step_size),

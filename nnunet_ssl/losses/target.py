@@ -11,7 +11,7 @@ class Target(NamedTuple):
     positive: Tensor  # bool (batch, outputs, *space): one-hot for classes, any number of ones for regions
     mask: Tensor  # bool (batch, 1 or outputs, *space): the voxels that count
 
-    def at_size(self, size: tuple[int, ...]) -> "Target":
+    def at_size(self, size: tuple[int, ...]) -> Target:
         """Nearest-neighbour subsampling by whole factors, for deep supervision."""
         steps = [full // part for full, part in zip(self.positive.shape[2:], size, strict=True)]
         index = tuple([slice(None)] * 2 + [slice(step // 2, None, step) for step in steps])

@@ -37,7 +37,7 @@ class Method(nn.Module, ABC):
     A method never reads a tensor's value in Python (no `.item()`, no `if tensor`), so that its step can be replayed.
     """
 
-    registry: ClassVar[dict[str, type["Method"]]] = {}
+    registry: ClassVar[dict[str, type[Method]]] = {}
     Settings: ClassVar[type] = NoSettings
     uses_unlabeled: ClassVar[bool] = True
     warps_weak_view: bool = True  # else it is only mirrored

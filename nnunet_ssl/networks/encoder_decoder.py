@@ -7,7 +7,7 @@ from torch.nn.functional import interpolate
 
 
 class EncoderDecoder(nn.Module):
-    def __init__(self, encoder: nn.Module, decoder: "Decoder") -> None:
+    def __init__(self, encoder: nn.Module, decoder: Decoder) -> None:
         super().__init__()
         self.encoder = encoder
         self.decoder = decoder

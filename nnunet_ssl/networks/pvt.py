@@ -25,7 +25,7 @@ class PVTNetwork(EncoderDecoder):
     network loads nothing, so prediction never downloads.
     """
 
-    encoder: "TimmEncoder"
+    encoder: TimmEncoder
 
     def __init__(
         self,

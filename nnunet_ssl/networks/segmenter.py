@@ -71,7 +71,7 @@ class Segmenter(nn.Module):
         return [tensor for tensor in tensors if tensor.is_floating_point()]
 
     @torch.no_grad()
-    def take_state_of(self, other: "Segmenter") -> None:
+    def take_state_of(self, other: Segmenter) -> None:
         torch._foreach_copy_(self.state(), other.state())
 
     @torch.no_grad()

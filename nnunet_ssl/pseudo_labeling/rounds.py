@@ -33,7 +33,7 @@ class RoundFolder:
         crf: CRFSettings,
         *,
         made_from: str,
-        earlier: "RoundFolder",
+        earlier: RoundFolder,
     ) -> Outcome:
         """Store the case's labels, unless they exist from the same `made_from`.
 

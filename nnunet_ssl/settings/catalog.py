@@ -6,7 +6,7 @@ import importlib
 import pkgutil
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import nnunet_ssl.methods
 from nnunet_ssl.crf.settings import CRFSettings
@@ -14,8 +14,6 @@ from nnunet_ssl.errors import InputError
 from nnunet_ssl.methods.base import Method
 from nnunet_ssl.settings.fields import parse
 from nnunet_ssl.settings.training import TrainingSettings
-
-Section = TypeVar("Section")
 
 
 @cache
@@ -45,7 +43,7 @@ def validated(values: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
-def build(section: type[Section], values: Mapping[str, Any]) -> Section:
+def build[Section](section: type[Section], values: Mapping[str, Any]) -> Section:
     """The settings object of one class, from validated `values` and its defaults."""
     prefix = sections()[section]
     names = [field.name for field in dataclasses.fields(section)]  # type: ignore[arg-type]
