@@ -1,5 +1,6 @@
 """Small networks, batches and engines for tests that need no files."""
 
+import pytest
 import torch
 from dynamic_network_architectures.architectures.unet import PlainConvUNet, ResidualEncoderUNet
 from torch import nn
@@ -12,6 +13,9 @@ from nnunet_ssl.networks.segmenter import Segmenter
 from nnunet_ssl.settings.catalog import sections
 from nnunet_ssl.settings.training import TrainingSettings
 from nnunet_ssl.task import Task
+
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_GPU)]
 
 sections()  # imports every method
 METHODS = sorted(Method.registry)

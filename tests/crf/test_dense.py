@@ -2,6 +2,7 @@ import random
 from dataclasses import replace
 
 import pytest
+import tiny
 import torch
 
 from nnunet_ssl.crf import dense
@@ -192,7 +193,7 @@ def test_inputs_that_do_not_fit_together_are_refused(size, spacing):
         refine(torch.rand(2, 8, 8), torch.rand(1, *size), spacing, FULL_STRENGTH)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@tiny.NEEDS_GPU
 def test_a_gpu_gives_the_same_result():
     _, image, probabilities = scene((20, 40, 40), classes=3, channels=2)
     on_gpu = refine(probabilities.cuda(), image.cuda(), (2, 1, 1), FULL_STRENGTH)

@@ -6,7 +6,7 @@ import pytest
 import tiny
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
 from nnunet_ssl.engine import memory
 from nnunet_ssl.engine.monitor import EpochMonitor, warnings
@@ -14,8 +14,6 @@ from nnunet_ssl.engine.report import StepReport
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.networks.instance_norm import instance_norm
 from nnunet_ssl.settings.training import TrainingSettings
-
-NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.mark.parametrize("name", ["rahp", "udsmt"])
@@ -162,7 +160,23 @@ def test_compiled_and_uncompiled_engines_agree_and_load_each_others_state():
                 engine.load_state_dict(state)
 
 
-@NEEDS_GPU
+@tiny.NEEDS_GPU
+@pytest.mark.parametrize("task", [tiny.TASK_2D, tiny.TASK_3D], ids=["2d", "3d"])
+def test_a_gpu_takes_the_same_steps_as_the_cpu(task):
+    batch, changes = tiny.batch(task), []
+    for device in ("cpu", "cuda"):
+        moved = dataclasses.replace(batch, **tree_map(lambda tensor, to=device: tensor.to(to), vars(batch)))
+        engine = tiny.engine(tiny.method("supervised", task), device, lambda *_, fixed=moved: fixed, muon_rate=0.003)
+        before = tiny.weights(engine.method)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            for _ in range(7):  # the last three are replayed
+                tiny.step(engine)
+        changes.append(tiny.weights(engine.method) - before)
+    assert engine._run.captured is not None
+    assert torch.dist(*changes) < 0.05 * changes[0].norm()
+
+
+@tiny.NEEDS_GPU
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("name", tiny.METHODS)
 def test_a_replayed_step_learns_as_an_eager_one(name, compiled):

@@ -80,13 +80,15 @@ def test_singular_values_end_near_one_at_any_scale(shape, size, dtype):
 
 
 @pytest.mark.parametrize(("channels", "rows"), [(64, 64), (96, 48), (320, 64)])
-def test_wide_kernels_move_in_blocks_and_each_by_its_own_direction(channels, rows):
+@pytest.mark.parametrize("device", tiny.DEVICES)
+def test_wide_kernels_move_in_blocks_and_each_by_its_own_direction(channels, rows, device):
     torch.manual_seed(0)
-    directions = {torch.zeros(channels, 12, 3, 3): torch.randn(channels, 12, 3, 3) for _ in range(2)}
-    move_kernels(directions, torch.tensor(1.0), 0, torch.float32)
+    shapes = [(channels, inputs, 3, 3) for inputs in (12, *range(12, 20))]
+    directions = {torch.zeros(shape, device=device): torch.randn(shape, device=device) for shape in shapes}
+    move_kernels(directions, torch.ones((), device=device), 0, torch.float32)
     for kernel, direction in directions.items():
-        expected = torch.cat([literal_orthogonalized(block) for block in direction.flatten(1).split(rows)])
-        torch.testing.assert_close(-kernel.flatten(1), expected, atol=1e-4, rtol=1e-3)
+        expected = torch.cat([literal_orthogonalized(block) for block in direction.cpu().flatten(1).split(rows)])
+        torch.testing.assert_close(-kernel.cpu().flatten(1), expected, atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize(("optimizer", "of_decoder"), [("muon", 0.5), ("sgd", 0.01)])
