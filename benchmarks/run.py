@@ -27,7 +27,7 @@ def main():
         chosen = ["-d", dataset, "-c", configuration]
         calls += [["step", *chosen, *device, *trainers, "--literal", "--validation"]]
         calls += [["profile_cpu", *chosen]] * (options.device == "cpu")
-    calls += [[script, *device] for script in ("prediction", "crf", "networks")]
+    calls += [[script, *device] for script in ("prediction", "sliding_window", "crf", "networks")]
     calls += [["evaluation"], ["conversion"], ["pool_size", "200", "2000", "20000"]]
     failed = []
     for script, *arguments in (call for call in calls if call[0] not in options.skip):
