@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from measure import header, ratio, row
+from measure import header, ratio, row, time_calls
 from torch import Tensor
 from torch.nn.functional import interpolate
 
@@ -78,12 +78,7 @@ def with_pydensecrf(probabilities: Tensor, image: Tensor) -> Callable[[], Tensor
 
 def best_time(run: Callable[[], Tensor], device: torch.device, repeats: int) -> tuple[float, Tensor]:
     """CPU time on a CPU, wall-clock time on a GPU."""
-    clock, seconds = time.process_time if device.type == "cpu" else time.perf_counter, []
-    for _ in range(repeats):
-        start = clock()
-        result = run()
-        result.flatten()[0].item()  # waits for the GPU
-        seconds.append(clock() - start)
+    seconds, result = time_calls(run, repeats, time.process_time if device.type == "cpu" else time.perf_counter)
     return min(seconds), result.cpu()
 
 

@@ -1,4 +1,4 @@
-"""What the benchmarks share: the cost of a command, and tables."""
+"""What the benchmarks share: the cost of a command or a call, and tables."""
 
 import contextlib
 import os
@@ -47,6 +47,17 @@ def run(*words, environment=None):
             output.seek(0)
             sys.exit(f"{' '.join(words)} failed:\n{output.read()[-3000:]}")
     return Cost(seconds, max(*samples, 1024 * usage.ru_maxrss) / 2**30)
+
+
+def time_calls(call, count, clock):
+    """The seconds of each of `count` calls, and the tensor that the last one returned."""
+    seconds = []
+    for _ in range(count):
+        start = clock()
+        result = call()
+        result[(0,) * result.ndim].item()  # waits for the GPU
+        seconds.append(clock() - start)
+    return seconds, result
 
 
 def header(*titles):

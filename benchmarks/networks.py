@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import torch
 from dynamic_network_architectures.architectures.unet import PlainConvUNet
-from measure import header, row
+from measure import header, row, time_calls
 from torch import nn
 
 from nnunet_ssl.networks.pvt import PVTNetwork
@@ -56,12 +56,13 @@ def milliseconds(network: nn.Module, shape: tuple[int, ...], device: torch.devic
     """The median after a warm-up: CPU time in float32, or a GPU's wall-clock time in float16, as nnU-Net predicts."""
     on_gpu = device.type == "cuda"
     clock, repeats = (time.perf_counter, 100) if on_gpu else (time.process_time, 5 if len(shape) == 3 else 1)
-    network, image, seconds = network.to(device).eval(), torch.randn(1, *shape, device=device), []
-    for _ in range(1 + repeats):
-        start = clock()
+    network, image = network.to(device).eval(), torch.randn(1, *shape, device=device)
+
+    def predict() -> torch.Tensor:
         with torch.autocast(device.type, enabled=on_gpu):
-            network(image).flatten()[0].item()  # waits for the GPU
-        seconds.append(clock() - start)
+            return network(image)
+
+    seconds, _ = time_calls(predict, 1 + repeats, clock)
     return 1000 * statistics.median(seconds[1:])
 
 

@@ -1,6 +1,6 @@
 """Time the prediction of a preprocessed image, with mirroring, beside nnU-Net's predictor, both in memory.
 
-The models are prediction.py's. Imports and files, which are most of that script's time on a GPU, are left out.
+The models are prediction.py's. Imports and files, which that script includes, are left out.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import torch
-from measure import header, ratio, row
+from measure import header, ratio, row, time_calls
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 from prediction import CASES, write_model
 
@@ -22,11 +22,7 @@ REPEATS = 3
 
 def timed(predict, image):
     """The median seconds after a warm-up, and the mask."""
-    seconds = []
-    for _ in range(1 + REPEATS):
-        start = time.perf_counter()
-        logits = predict(image).cpu()
-        seconds.append(time.perf_counter() - start)
+    seconds, logits = time_calls(lambda: predict(image).cpu(), 1 + REPEATS, time.perf_counter)
     return statistics.median(seconds[1:]), logits.float().argmax(0)
 
 
@@ -38,7 +34,7 @@ def main():
     for name, (patch, width, shape, _) in CASES.items():
         with tempfile.TemporaryDirectory() as scratch:
             write_model(folder := Path(scratch), patch, width)
-            model = Model(ModelFolder(folder, {"0": folder / "fold_0/checkpoint_final.pth"}), device)
+            model = Model(ModelFolder.open(folder), device)
             predictor = nnUNetPredictor(device=device, allow_tqdm=False)
             predictor.initialize_from_trained_model_folder(scratch, [0])
         image = torch.randn(1, *shape)
