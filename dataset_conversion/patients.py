@@ -11,6 +11,7 @@ from nnunet_ssl.images import FileFault, Source
 from nnunet_ssl.images.listing import is_dicom
 from nnunet_ssl.images.names import stem
 from nnunet_ssl.spreadsheet import read_csv
+lazy from nnunet_ssl.images.dicom import patient_id
 
 from .pairing import KEYS
 
@@ -74,7 +75,6 @@ def _by_dicom_header(images: Sequence[Source], known: Collection[str]) -> dict[s
     series = [image for image in images if image.files[0].is_dir() or is_dicom(image.files[0])]
     if not series:
         return {}
-    from nnunet_ssl.images.dicom import patient_id
 
     found = {image.name: patient for image in series if (patient := patient_id(image.files[0]))}
     # Some anonymisers give everyone the same ID, so a single one counts only beside `known` patients.

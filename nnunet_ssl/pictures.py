@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
+lazy from matplotlib import colormaps
 
 TILE = 224
 CAPTION_HEIGHT = 14
@@ -33,8 +34,6 @@ def overlay(image: np.ndarray, labels: np.ndarray | None = None) -> Image.Image:
 
 def heat_overlay(image: np.ndarray, heat: np.ndarray) -> Image.Image:
     """Draw `heat` (height, width), from blue at its lowest value to red at its highest, over `image`."""
-    from matplotlib import colormaps
-
     colors = 255 * colormaps["jet"]((heat - heat.min()) / (np.ptp(heat) or 1))[..., :3]
     return Image.fromarray((0.6 * _display(image) + 0.4 * colors).astype(np.uint8))
 

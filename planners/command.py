@@ -10,6 +10,7 @@ from nnunet_ssl.errors import InputError
 from nnunet_ssl.parallel import available_cores
 
 from .network_choice import ATTENTIONS, NETWORKS
+lazy from .steps import plan_and_preprocess
 
 PLANNER_NAMES = ("SSLPlanner", "SSLResEncPlanner", "RAHPPlanner", "UDSMTPlanner", "SelfTrainingPlanner")
 
@@ -24,8 +25,6 @@ def main(arguments: Arguments) -> None:
     if options.encoder_weights not in (None, "pretrained", "none"):
         options.encoder_weights = str(Path(options.encoder_weights).resolve(strict=True))
     datasets = [dataset_folder("nnUNet_raw", dataset) for dataset in options.d]
-
-    from .steps import plan_and_preprocess
 
     commands = [line for raw in datasets for line in plan_and_preprocess(raw, options)]
     print("Run this again without --no_pp, then train with:" if options.no_pp else "Train with:", *commands, sep="\n")

@@ -7,6 +7,7 @@ from typing import Any
 
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
+from nnunet_ssl.data.case_files import store_locations
 from nnunet_ssl.files import read_json
 from nnunet_ssl.parallel import parallel_map
 
@@ -35,3 +36,4 @@ def preprocess_labeled(
         shutil.copyfile(label, references / (case + dataset_json["file_ending"]))
 
     list(parallel_map(save, cases, "Labelled cases", workers))
+    store_locations(folder, cases, plans.get_label_manager(dataset_json), workers)

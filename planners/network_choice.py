@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+lazy import timm
+
 from nnunet_ssl.errors import InputError
+lazy from nnunet_ssl.networks.pvt import DEFAULT_ENCODER, REDUCTIONS, STRIDES
+lazy from nnunet_ssl.networks.unets import STAGES
 
 NETWORKS = {
     "planned": None,
@@ -46,17 +50,12 @@ class NetworkChoice:
         if self.name == "pvt":
             patch, arguments = self._pvt(patch)
         else:
-            from nnunet_ssl.networks.unets import STAGES
-
             arguments = {key: layout[key][:STAGES] for key in ("strides", "kernel_sizes")}
         given = {"attention": self.attention, "base_width": self.base_width}
         arguments |= {key: value for key, value in given.items() if value is not None}
         return patch, {"network_class_name": NETWORKS[self.name], "arch_kwargs": arguments, "_kw_requires_import": []}
 
     def _pvt(self, patch: list[int]) -> tuple[list[int], dict[str, Any]]:
-        import timm
-
-        from nnunet_ssl.networks.pvt import DEFAULT_ENCODER, REDUCTIONS, STRIDES
 
         encoder = self.encoder or DEFAULT_ENCODER
         if not timm.is_model(encoder):

@@ -17,6 +17,7 @@ def _full_disk():
 FAULTS = {
     "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "terminate": lambda: os.kill(os.getpid(), signal.SIGTERM),
+    "time limit": lambda: os.kill(os.getpid(), signal.SIGUSR1),
     "full disk": _full_disk,
     "small files only": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000)),
 }

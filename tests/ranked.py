@@ -7,6 +7,7 @@ import tiny
 import torch
 import torch.distributed as dist
 from nnunetv2.run.run_training import get_trainer_from_args
+from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
 from nnunet_ssl.augment.views import Batch
 from nnunet_ssl.engine import memory
@@ -44,6 +45,14 @@ def gradients(samples):
     return results
 
 
+def trainer_on_cpu(name, rank):
+    """nnU-Net's constructor takes several ranks to mean CUDA, so it learns of them afterwards."""
+    with patch(f"{nnUNetTrainer.__module__}.dist", **{"is_initialized.return_value": False}):
+        trainer = get_trainer_from_args("1", "2d", "all", name, device=torch.device("cpu"))
+    vars(trainer).update(is_ddp=True, local_rank=rank, global_rank=rank, world_size=2, local_world_size=2)
+    return trainer
+
+
 def run_rank(rank, environment, folder, trainers):
     os.environ.update(environment, OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
     dist.init_process_group("gloo", init_method=f"file://{folder}/rendezvous", rank=rank, world_size=2)
@@ -51,7 +60,7 @@ def run_rank(rank, environment, folder, trainers):
     with patch.object(memory, "_usable_memory", lambda device: 1e12 if rank else 1):
         results = {"gradients": gradients(slice(rank, None, 2))}
     for name in trainers:
-        trainer = get_trainer_from_args("1", "2d", "all", name, device=torch.device("cpu"))
+        trainer = trainer_on_cpu(name, rank)
         trainer.run_training()
         trainer.perform_actual_validation()
         results[name] = tiny.weights(trainer.method)

@@ -14,6 +14,7 @@ from nnunetv2.preprocessing.preprocessors.default_preprocessor import DefaultPre
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from support import run
 
+from nnunet_ssl.data.case_files import store_locations
 from nnunet_ssl.data.layout import find_cases, root_folder
 
 LABELS = {"background": 0, "shell": 1, "core": 2}
@@ -94,6 +95,7 @@ def plan_and_preprocess(raw, configurations=("2d",), *, planner=ExperimentPlanne
         target.mkdir()
         for name, files in cases.items():
             DefaultPreprocessor(False).run_case_save(str(target / name), *files, manager, configuration, dataset_json)
+        store_locations(target, cases, manager.get_label_manager(dataset_json), 1)
     shutil.copytree(raw / "labelsTr", folder / "gt_segmentations", dirs_exist_ok=True)
     return folder
 
@@ -141,6 +143,7 @@ def _write_fingerprint(folder, cases, dataset_json):
             "percentile_99_5": high,
         }
     fingerprint = {
+        "image_reader_writer": reader.__name__,
         "spacings": np.array(spacings).tolist(),
         "shapes_after_crop": shapes,
         "foreground_intensity_properties_per_channel": per_channel,

@@ -10,7 +10,7 @@ import pytest
 from synthetic import make_dataset, results_folder
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
-COMMANDS = sorted(entry.name for entry in distribution("nnunet-ssl").entry_points)
+COMMANDS = sorted(entry.name for entry in distribution("nnunet-ssl").entry_points.select(group="console_scripts"))
 
 
 @pytest.mark.parametrize("command", COMMANDS)

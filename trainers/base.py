@@ -48,6 +48,7 @@ class SSLTrainer(nnUNetTrainer):
     dataloader_train: BatchLoader
     dataloader_val: BatchLoader
     current_epoch: int
+    exit_training_flag = False  # nnU-Net 2.9 sets it on SIGUSR1
 
     def __init__(
         self,
@@ -60,7 +61,6 @@ class SSLTrainer(nnUNetTrainer):
         plans.setdefault("continue_training", False)
         super().__init__(plans, configuration, fold, dataset_json, device)
         if device.type == "cpu":
-            self.device = device  # with several ranks, nnU-Net assumes CUDA
             run_settings.limit_threads()
         plans_file = Path(self.preprocessed_dataset_folder_base, f"{self.plans_manager.plans_name}.json")
         self.setting_values = SettingsStore(plans_file, plans).values(configuration)
@@ -177,6 +177,7 @@ class SSLTrainer(nnUNetTrainer):
             seed=int(seed[0]),
         )
         self.monitor.add(report, batch.get("unlabeled_draws", ()))
+        self.schedule.stop_requested |= self.exit_training_flag
         self.schedule.advance()
         if self.schedule.step % STEPS_BETWEEN_CHECKS == 0 or self.schedule.finished:
             self._stop_if_not_finite(report.values, batch)

@@ -12,8 +12,8 @@ from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from torch import Tensor
 
 from nnunet_ssl import ranks
-from nnunet_ssl.data.cases import openers
-from nnunet_ssl.data.layout import FINAL_CHECKPOINT
+from nnunet_ssl.data.case_files import openers
+from nnunet_ssl.data.layout import FINAL_CHECKPOINT, find_checkpoint
 from nnunet_ssl.data.unlabeled import Stamp, UnlabeledCache
 from nnunet_ssl.engine.checkpoint import read_checkpoint
 from nnunet_ssl.engine.prediction import predict_logits
@@ -38,7 +38,8 @@ def labeled_previous_stage(trainer: nnUNetTrainer, cases: Collection[str]) -> st
 
 def predict_previous_stage(trainer: nnUNetTrainer, cases: Sequence[str], stamps: Mapping[str, Stamp]) -> str:
     """Predict unlabelled cases with the earlier stage of the same fold, which has not seen its validation patients."""
-    model = Path(trainer.folder_with_segs_from_previous_stage).parents[1] / f"fold_{trainer.fold}" / FINAL_CHECKPOINT
+    earlier_stage = Path(trainer.folder_with_segs_from_previous_stage).parents[1]
+    model = find_checkpoint(earlier_stage / f"fold_{trainer.fold}" / FINAL_CHECKPOINT)
     if not model.exists():
         raise InputError(f"The unlabelled cases need the earlier stage's model, {model}. Train that fold first.")
     plans = trainer.plans_manager

@@ -10,8 +10,9 @@ from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from nnunetv2.utilities.default_n_proc_DA import get_allowed_n_proc_DA
 
 from nnunet_ssl.data import fold_cases
+from nnunet_ssl.data.case_files import openers
 from nnunet_ssl.data.case_table import CaseTable
-from nnunet_ssl.data.cases import Cases, Openers, openers
+from nnunet_ssl.data.cases import Cases, Openers
 from nnunet_ssl.data.foreground import ForegroundIndex
 from nnunet_ssl.data.layout import UNLABELED_FOLDER
 from nnunet_ssl.data.loader import BatchLoader

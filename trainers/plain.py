@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 import torch
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
+from nnunet_ssl import ranks
+from nnunet_ssl.compatibility import is_nnunet_2_8
 from nnunet_ssl.data.layout import HISTORY_FILE, RUN_FILE
 from nnunet_ssl.engine.monitor import peak_memory_gb
 from nnunet_ssl.files import atomic, write_json
@@ -58,7 +61,7 @@ class nnUNetTrainerPlain(nnUNetTrainer):
         if self.was_initialized:
             self._seed()  # a resumed run must not draw its first patches again
         super().on_train_start()
-        if self.local_rank == 0:
+        if ranks.rank() == 0:
             used = {key: getattr(self.settings, key) for key in OBEYED}
             write_json(Path(self.output_folder, RUN_FILE), run_record(used, self.device))
 
@@ -77,16 +80,17 @@ class nnUNetTrainerPlain(nnUNetTrainer):
         super().on_epoch_end()
         if is_due:
             self._saved_at = time.monotonic()
-        if self.local_rank == 0:
+        if ranks.rank() == 0:
             write_json(Path(self.output_folder, HISTORY_FILE), self._history())
 
     def save_checkpoint(self, filename: str) -> None:
-        with atomic(Path(filename)) as staged:
+        # 2.9 writes whole files itself, and must see the folder to remove what 2.8 left there.
+        with atomic(Path(filename)) if is_nnunet_2_8() else nullcontext(Path(filename)) as staged:
             super().save_checkpoint(str(staged))
 
     def _seed(self) -> None:
         if self.settings.seed is not None:
-            np.random.seed([self.settings.seed, self.current_epoch, self.local_rank])
+            np.random.seed([self.settings.seed, self.current_epoch, ranks.rank()])
             torch.manual_seed(np.random.randint(2**31))
 
     def _epoch_seconds(self) -> list[float]:

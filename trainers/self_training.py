@@ -165,6 +165,7 @@ class nnUNetTrainerCRFSelfTraining(SSLTrainer):
         return RoundFolder(Path(self.output_folder, "self_training", f"round_{number}"))
 
     def _spacing(self, case: Case) -> Sequence[float]:
-        """A 2D configuration leaves the distance between slices as it was."""
-        between_slices = case.properties["spacing"][self.plans_manager.transpose_forward[0]]
-        return [between_slices, *self.configuration_manager.spacing][-3:]
+        """The case's own where the plans have none, as between the slices of a 2D configuration."""
+        planned = [None, *self.configuration_manager.spacing][-3:]
+        own = (case.properties["spacing"][axis] for axis in self.plans_manager.transpose_forward)
+        return [step or own_step for step, own_step in zip(planned, own, strict=True)]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+lazy from nnunetv2.imageio.reader_writer_registry import Tiff3DIO, determine_reader_writer_from_dataset_json
 
 from nnunet_ssl.images import FileFault, Geometry, Scan, read_image, read_labels
 from nnunet_ssl.images.geometry import mismatch
@@ -114,8 +115,6 @@ def _read(dataset: RawDataset, file: Path, report: Report, *, is_mask: bool) -> 
 
 
 def _stock_reader(dataset: RawDataset, scan: Scan) -> Any:
-    from nnunetv2.imageio.reader_writer_registry import Tiff3DIO, determine_reader_writer_from_dataset_json
-
     if dataset.conversion.file_ending in TIFF and not scan.geometry.flat:
         return Tiff3DIO()
     return determine_reader_writer_from_dataset_json(dataset.description, verbose=False)()

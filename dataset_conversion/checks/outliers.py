@@ -46,7 +46,10 @@ def _check_placeholders(facts: Mapping[StoredCase, Facts], report: Report) -> No
 
 def _check_orientations(facts: Mapping[StoredCase, Facts], report: Report) -> None:
     usual = Counter(found.geometry.orientation for found in facts.values()).most_common(1)[0][0]
-    remedy = 'nnU-Net turns all alike if dataset.json has "overwrite_image_reader_writer": "SimpleITKIOWithReorient".'
+    remedy = (
+        'With "overwrite_image_reader_writer": "SimpleITKIOWithReorient" in dataset.json, nnU-Net turns all alike. '
+        "From 2.9 on, it does so for newly planned data sets anyway."
+    )
     for case, found in facts.items():
         if usual and found.geometry.orientation not in (usual, ""):
             cause = f"Its axes run {found.geometry.orientation}; most run {usual}."

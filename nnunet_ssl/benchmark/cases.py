@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nnunet_ssl.benchmark.study import SCORED_ON
+from nnunet_ssl.data.case_files import cases_with_properties
 from nnunet_ssl.data.case_table import CaseTable
 from nnunet_ssl.data.fold_cases import split
 from nnunet_ssl.data.folds import SPLITS_FILE
@@ -58,7 +59,7 @@ class Cases:
     def labeled_digest(self, data_identifier: str) -> str:
         """Of the labelled cases as they are preprocessed, and of their folds."""
         folder = self.preprocessed / data_identifier
-        prepared = {file.stem for file in folder.glob("[!.]*.pkl")}
+        prepared = cases_with_properties(folder)
         if prepared != self.labeled.keys():
             counts = f"{len(prepared)} cases, which are not the {len(self.labeled)} of {self.raw / 'imagesTr'}"
             raise InputError(f"{folder} holds {counts}. Preprocess this configuration first.")

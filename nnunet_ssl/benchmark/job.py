@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from nnunet_ssl.benchmark.study import Run, Study
-from nnunet_ssl.data.layout import FINAL_CHECKPOINT
+from nnunet_ssl.data.layout import FINAL_CHECKPOINT, find_checkpoint
 from nnunet_ssl.files import read_json, write_json
 
 Steps = Sequence[tuple[str, Sequence[str]]]  # a file whose presence makes a command needless, and the command
@@ -40,7 +40,7 @@ class Job:
             images = study.image_files[run.cases[0]][0].parent
             predict = ["nnUNetSSL_predict", "-i", str(images), "-o", str(run.predictions), "--continue_prediction"]
             predict += ["-d", study.raw.name, "-c", run.configuration, "-f", run.fold, *model]
-            trained = run.fold_folder / FINAL_CHECKPOINT
+            trained = find_checkpoint(run.fold_folder / FINAL_CHECKPOINT)
             steps = [(trained, train), (run.scores_file, predict), (run.scores_file, evaluate)]
         return cls(run, [(str(done), command) for done, command in steps])
 

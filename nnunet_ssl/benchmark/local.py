@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from queue import SimpleQueue
 
+lazy import torch
+
 from nnunet_ssl.benchmark.job import Job
 from nnunet_ssl.benchmark.study import Run
 from nnunet_ssl.parallel import available_cores
@@ -15,8 +17,6 @@ MAX_LOADERS = 12  # nnU-Net's default
 
 
 def visible_gpus() -> list[str]:
-    import torch
-
     count = torch.cuda.device_count()
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     return listed.split(",")[:count] if listed else [str(index) for index in range(count)]

@@ -6,7 +6,11 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any
+
+lazy import submitit
+lazy from submitit.helpers import DelayedSubmission
 
 from nnunet_ssl.benchmark.job import Job
 from nnunet_ssl.benchmark.local import core_share
@@ -42,26 +46,20 @@ class Requeueing:
             self._ended.set()
 
     def checkpoint(self) -> Any:
-        from submitit.helpers import DelayedSubmission
-
         self.job.stop()
         self._ended.wait(SECONDS_TO_SAVE)
         return DelayedSubmission(Requeueing(Job(self.job.run, self.job.steps)))
 
 
 def require_slurm() -> None:
-    try:
-        import submitit  # noqa: F401
-    except ImportError:
-        raise InputError("--slurm needs submitit: pip install submitit") from None
+    if not find_spec("submitit"):
+        raise InputError("--slurm needs submitit: pip install submitit")
     if not shutil.which("sbatch"):
         raise InputError("--slurm needs sbatch, which is not on the PATH. Run this on the cluster's login node.")
 
 
 def submit(jobs: Sequence[Job], options: Mapping[str, str], *, gpu: bool) -> dict[str, Run]:
     """Submit those that are not in the queue already, with sbatch's `options`. Returns all of them by job number."""
-    import submitit
-
     queued = _queued()
     if queued is None:
         raise InputError("squeue does not answer, so Slurm seems to be down.")

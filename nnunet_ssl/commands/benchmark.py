@@ -9,6 +9,15 @@ from nnunet_ssl.benchmark.study import SCORED_ON, Run, Study
 from nnunet_ssl.commands.entry import Arguments, command
 from nnunet_ssl.commands.flags import add_device_flag, at_least
 from nnunet_ssl.errors import InputError
+lazy from nnunet_ssl.benchmark import local, slurm
+lazy from nnunet_ssl.benchmark.cases import Cases
+lazy from nnunet_ssl.benchmark.design import Design
+lazy from nnunet_ssl.benchmark.job import Job
+lazy from nnunet_ssl.benchmark.report import write_report
+lazy from nnunet_ssl.benchmark.results import Results
+lazy from nnunet_ssl.benchmark.slurm import require_slurm
+lazy from nnunet_ssl.benchmark.verdicts import verdicts
+lazy from nnunet_ssl.inference.model import choose_device
 
 
 def parse(arguments: Arguments) -> argparse.Namespace:
@@ -60,15 +69,9 @@ def parse(arguments: Arguments) -> argparse.Namespace:
 def main(arguments: Arguments) -> None:
     options = parse(arguments)
     if options.slurm is not None:
-        from nnunet_ssl.benchmark.slurm import require_slurm
-
         require_slurm()
 
-    from nnunet_ssl.benchmark.cases import Cases
-
     cases = Cases(options.d, options.on, options.f)
-
-    from nnunet_ssl.benchmark.design import Design
 
     length = {key: getattr(options, key) for key in ("epochs", "steps_per_epoch", "minutes")}
     design = Design(cases, options.p, options.c, length)
@@ -103,10 +106,6 @@ def main(arguments: Arguments) -> None:
 
 
 def _execute(study: Study, pending: Sequence[Run], options: argparse.Namespace) -> None:
-    from nnunet_ssl.benchmark import local, slurm
-    from nnunet_ssl.benchmark.job import Job
-    from nnunet_ssl.inference.model import choose_device
-
     ended: list[Run] = []
 
     def on_end(run: Run) -> None:
@@ -129,10 +128,6 @@ def _execute(study: Study, pending: Sequence[Run], options: argparse.Namespace) 
 
 
 def _report(study: Study, folder: Path) -> None:
-    from nnunet_ssl.benchmark.report import write_report
-    from nnunet_ssl.benchmark.results import Results
-    from nnunet_ssl.benchmark.verdicts import verdicts
-
     results = Results(study)
     page = write_report(results, folder)
     print()

@@ -5,6 +5,8 @@ import argparse
 from nnunet_ssl.commands.entry import Arguments, command
 from nnunet_ssl.data.layout import dataset_folder
 from nnunet_ssl.errors import InputError
+lazy from nnunet_ssl.settings.catalog import as_text, declared_settings
+lazy from nnunet_ssl.settings.store import SettingsStore
 
 
 @command
@@ -22,9 +24,6 @@ def main(arguments: Arguments) -> None:
     if malformed := [pair for pair in options.pairs if "=" not in pair]:
         raise InputError(f"Expected KEY=VALUE with no spaces, not {malformed[0]!r}.")
     plans_file = dataset_folder("nnUNet_preprocessed", options.d) / f"{options.p}.json"
-
-    from nnunet_ssl.settings.catalog import as_text, declared_settings
-    from nnunet_ssl.settings.store import SettingsStore
 
     store = SettingsStore(plans_file)
     configuration = options.name or options.c

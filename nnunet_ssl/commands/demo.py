@@ -8,6 +8,7 @@ from pathlib import Path
 from nnunet_ssl.commands.entry import Arguments, command
 from nnunet_ssl.commands.flags import at_least
 from nnunet_ssl.errors import InputError
+lazy from nnunet_ssl.demo import steps
 
 
 @command
@@ -19,8 +20,6 @@ def main(arguments: Arguments) -> None:
     parser.add_argument("-device", choices=["cuda", "cpu", "mps"], default="cpu", help="default: %(default)s")
     options = parser.parse_args(arguments)
     folder = options.o.absolute()
-
-    from nnunet_ssl.demo import steps
 
     if folder.exists() and any(folder.iterdir()) and not (folder / steps.LOG).exists():
         raise InputError(f"{folder} holds other files. Name a new folder with -o.")

@@ -5,6 +5,10 @@ from pathlib import Path
 
 from nnunet_ssl.commands.entry import Arguments, command
 from nnunet_ssl.commands.flags import at_least
+lazy from nnunet_ssl.evaluation.folders import Scorer, pair_files
+lazy from nnunet_ssl.evaluation.structures import Structures
+lazy from nnunet_ssl.evaluation.surface import DEFAULT_TOLERANCE
+lazy from nnunet_ssl.evaluation.table import summary, write_scores
 
 
 @command
@@ -25,11 +29,6 @@ def main(arguments: Arguments) -> None:
     parser.add_argument("--cases", nargs="+", action="extend", default=[], metavar="CASE", help="score only these")
     parser.add_argument("-np", type=at_least(1), metavar="N", help="cases scored at once (default: the cores, up to 8)")
     options = parser.parse_args(arguments)
-
-    from nnunet_ssl.evaluation.folders import Scorer, pair_files
-    from nnunet_ssl.evaluation.structures import Structures
-    from nnunet_ssl.evaluation.surface import DEFAULT_TOLERANCE
-    from nnunet_ssl.evaluation.table import summary, write_scores
 
     pairs = pair_files(options.references, options.predictions, options.cases)
     nearby = (folder / "dataset.json" for folder in (options.references.absolute().parent, options.predictions))

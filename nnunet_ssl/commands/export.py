@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nnunet_ssl.commands.entry import Arguments, command
 from nnunet_ssl.commands.flags import add_model_flags, chosen_model
+lazy from nnunet_ssl.inference.export import export_model
 
 
 @command
@@ -15,8 +16,6 @@ def main(arguments: Arguments) -> None:
     add_model_flags(parser)
     options = parser.parse_args(arguments)
     folder = chosen_model(options)
-
-    from nnunet_ssl.inference.export import export_model
 
     provenance = export_model(folder, options.o)
     print(f"Wrote {options.o} ({options.o.stat().st_size / 2**20:.1f} MB). To use it:")

@@ -6,6 +6,8 @@ from pathlib import Path
 from nnunet_ssl.commands.entry import Arguments, command
 from nnunet_ssl.commands.flags import add_prediction_flags, at_least, chosen_model
 from nnunet_ssl.errors import InputError
+lazy from nnunet_ssl.files import write_json
+lazy from nnunet_ssl.inference.pipeline import Pipeline
 
 
 @command
@@ -26,9 +28,6 @@ def main(arguments: Arguments) -> None:
     if not options.i.exists():
         raise InputError(f"{options.i} does not exist.")
     folder = chosen_model(options)
-
-    from nnunet_ssl.files import write_json
-    from nnunet_ssl.inference.pipeline import Pipeline
 
     pipeline = Pipeline.from_flags(folder, options, options.o, probabilities=options.save_probabilities)
     sources = pipeline.find(options.i)[options.part_id :: options.num_parts]

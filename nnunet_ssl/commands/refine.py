@@ -9,6 +9,8 @@ from nnunet_ssl.commands.flags import add_device_flag
 from nnunet_ssl.crf.settings import CRFSettings
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.settings.fields import parse
+lazy from nnunet_ssl.crf.folders import SavedProbabilities
+lazy from nnunet_ssl.inference.model import choose_device
 
 
 @command
@@ -31,9 +33,6 @@ def main(arguments: Arguments) -> None:
             raise InputError(f"{folder} does not exist.")
         if options.o.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"The refined masks would mix with the files in {folder}. Choose a folder outside it.")
-
-    from nnunet_ssl.crf.folders import SavedProbabilities
-    from nnunet_ssl.inference.model import choose_device
 
     device = choose_device(options.device)
     saved = SavedProbabilities(options.probabilities)

@@ -8,6 +8,8 @@ from nnunet_ssl.commands.flags import add_prediction_flags, at_least, chosen_mod
 from nnunet_ssl.data.case_table import CaseTable
 from nnunet_ssl.data.layout import dataset_folder
 from nnunet_ssl.errors import InputError
+lazy from nnunet_ssl.inference.pipeline import Pipeline
+lazy from nnunet_ssl.inference.suggestions import draft, unlabeled_sources, write_ranking
 
 
 @command
@@ -21,9 +23,6 @@ def main(arguments: Arguments) -> None:
     folder, drafts, ranking = chosen_model(options), options.o / "drafts", options.o / "ranking.csv"
     if any(file.is_file() for file in drafts.rglob("*")):
         raise InputError(f"{drafts} holds masks, which may have been corrected since. Choose another output folder.")
-
-    from nnunet_ssl.inference.pipeline import Pipeline
-    from nnunet_ssl.inference.suggestions import draft, unlabeled_sources, write_ranking
 
     pipeline = Pipeline.from_flags(folder, options, drafts)
     if options.i:

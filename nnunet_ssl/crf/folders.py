@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from batchgenerators.utilities.file_and_folder_operations import save_pickle
 from nnunetv2.imageio.reader_writer_registry import (
     determine_reader_writer_from_dataset_json,
     recursive_find_reader_writer_by_name,
 )
+from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO, SimpleITKIOWithReorient
 from nnunetv2.utilities.label_handling.label_handling import LabelManager
 
 from nnunet_ssl.crf.dense import refine_in_place
 from nnunet_ssl.crf.settings import CRFSettings
+from nnunet_ssl.data.case_files import save_properties, was_reoriented
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.files import atomic, read_json
 from nnunet_ssl.images import Conversion, Source, read_labels
@@ -63,7 +64,7 @@ class SavedProbabilities:
         """Write the case's refined mask. Returns how many voxels changed, and how many were foreground before."""
         with TemporaryDirectory(prefix="nnunet-ssl-") as scratch:
             converted = self.conversion.apply(source, Path(scratch), "case")
-            reader = self._reader(converted.files[0])
+            reader = self._reader(source, converted.files[0])
             image, properties = reader.read_images(list(map(str, converted.files)))
             probabilities = self._load(source, image.shape[1:])
             before = self._segmentation(probabilities)
@@ -80,14 +81,19 @@ class SavedProbabilities:
         if save_probabilities:
             with atomic(output / f"{source.name}.npz") as staged:
                 np.savez_compressed(staged, probabilities=probabilities)
-                save_pickle(properties, str(staged.with_suffix(".pkl")))
+                save_properties(properties, staged.with_suffix(""))
         return int(np.count_nonzero(before != after)), int(np.count_nonzero(before))
 
-    def _reader(self, example: Path) -> Any:
+    def _reader(self, source: Source, example: Path) -> Any:
         """The reader that the probabilities were made with, as it fixes their axes."""
         if self.home and (plans := self.home / "plans.json").exists():
             return recursive_find_reader_writer_by_name(read_json(plans)["image_reader_writer"])()
-        return determine_reader_writer_from_dataset_json(self.dataset_json, str(example), verbose=False)()
+        reader = determine_reader_writer_from_dataset_json(self.dataset_json, str(example), verbose=False)
+        if issubclass(reader, SimpleITKIO) and "overwrite_image_reader_writer" not in self.dataset_json:
+            # nnU-Net 2.9 changed the default, and either version may have planned the model.
+            reoriented = was_reoriented(self.archives[source.name].with_suffix(""))
+            reader = SimpleITKIOWithReorient if reoriented else SimpleITKIO
+        return reader()
 
     def _load(self, source: Source, shape: tuple[int, ...]) -> np.ndarray:
         file = self.archives[source.name]

@@ -3,8 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ CACHE_BYTES = 2**30
 LARGEST_CACHED_CASE = CACHE_BYTES // 16
 
 Box = list[list[int]]  # start and end along each of three axes
+Locations = Mapping[Any, Callable[[np.random.Generator], Any]]  # for each class in a case, draws a voxel of it
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Case:
     segmentation: Any  # -1 outside the non-zero mask; for an unlabelled case, 0 or a stored pseudo-label inside
     previous_stage: Any  # (x, y, z), in the cascade only
     properties: dict[str, Any]
+    locations: Locations = field(default_factory=dict)
     unlabeled_where: int | None = None  # a sparsely labelled case serves as unlabelled data where it has this label
 
     @property
@@ -54,15 +55,6 @@ def _cut(array: Any, box: Box, padding: np.generic) -> np.ndarray:
 
 
 Openers = dict[str, Callable[[], Case]]
-
-
-def openers(dataset: Any) -> Openers:
-    """For each case in one of nnU-Net's data set objects, a function that opens it."""
-
-    def open_case(name: str) -> Case:
-        return Case(*dataset.load_case(name))
-
-    return {name: partial(open_case, name) for name in dataset.identifiers}
 
 
 def digest(image: np.ndarray) -> str:

@@ -13,6 +13,7 @@ UNLABELED_FOLDER = "imagesUn"
 HISTORY_FILE, RUN_FILE = "ssl_history.json", "ssl_run.json"
 LATEST_CHECKPOINT, BEST_CHECKPOINT = "checkpoint_latest.pth", "checkpoint_best.pth"
 FINAL_CHECKPOINT = "checkpoint_final.pth"
+TORCH_SUFFIX, SAFETENSORS_SUFFIX = ".pth", ".safetensors"  # we write the first; nnU-Net 2.9 the second
 
 Root = Literal["nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"]
 
@@ -33,6 +34,16 @@ def dataset_folder(variable: Root, dataset: int | str) -> Path:
     if len(found) > 1:
         raise InputError(f"{root} has several data sets numbered {dataset}: {', '.join(f.name for f in found)}.")
     return found[0]
+
+
+def in_other_format(checkpoint: Path) -> Path:
+    return checkpoint.with_suffix(SAFETENSORS_SUFFIX if checkpoint.suffix == TORCH_SUFFIX else TORCH_SUFFIX)
+
+
+def find_checkpoint(checkpoint: Path) -> Path:
+    """`checkpoint`, unless it exists in the other format alone."""
+    other = in_other_format(checkpoint)
+    return other if other.is_file() and not checkpoint.is_file() else checkpoint
 
 
 def find_cases(folder: Path, file_ending: str) -> dict[str, list[Path]]:

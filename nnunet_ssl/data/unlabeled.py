@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from batchgenerators.utilities.file_and_folder_operations import save_pickle
 from filelock import FileLock, Timeout
 from nnunetv2.training.dataloading.nnunet_dataset import comp_blosc2_params, nnUNetDatasetBlosc2
 from nnunetv2.utilities.plans_handling.plans_handler import ConfigurationManager, PlansManager
 
+from nnunet_ssl.data.case_files import JSON_PROPERTIES, PICKLED_PROPERTIES
 from nnunet_ssl.data.cases import digest
 from nnunet_ssl.data.layout import UNLABELED_FOLDER, find_cases, root_folder
 from nnunet_ssl.errors import InputError
@@ -24,7 +26,7 @@ from nnunet_ssl.images.names import ENDINGS
 from nnunet_ssl.parallel import parallel_map
 
 FORMAT_VERSION = 1
-CASE_FILES = (".json", ".b2nd", "_seg.b2nd", ".pkl")
+CASE_FILES = (".json", ".b2nd", "_seg.b2nd", PICKLED_PROPERTIES)
 FAULTS_SHOWN = 20
 PREPROCESSING_KEYS = (
     "preprocessor_name",
@@ -122,6 +124,9 @@ class UnlabeledCache:
         blocks, chunks = comp_blosc2_params(image.shape, tuple(self.configuration.patch_size), image.itemsize)
         with atomic(self.folder / f"{name}.json") as staged:
             nnUNetDatasetBlosc2.save_case(image, mask, properties, str(staged.with_name(name)), chunks, blocks)
+            # The one form that every supported nnU-Net reads, and that cannot be taken for another case's stamp.
+            staged.with_name(name + JSON_PROPERTIES).unlink(missing_ok=True)
+            save_pickle(properties, str(staged.with_name(name + PICKLED_PROPERTIES)))
             staged.write_text(json.dumps(stamp | {"shape": image.shape, "digest": digest(image)}))
         return None
 

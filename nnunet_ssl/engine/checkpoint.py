@@ -9,12 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import torch
+lazy from nnunetv2.utilities.checkpoints import load_checkpoint_file
+lazy from safetensors import SafetensorError
 
+from nnunet_ssl.compatibility import is_nnunet_2_8
+from nnunet_ssl.data.layout import SAFETENSORS_SUFFIX, TORCH_SUFFIX, in_other_format
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.files import STAGING_PREFIX, atomic, require_format
 
 FORMAT_VERSION = 1
 EARLIER_RUN = "earlier_run_"
+PREDICTION_KEYS = (
+    "network_weights",
+    "trainer_name",
+    "init_args",
+    "inference_allowed_mirroring_axes",
+    "ssl_built_from_plans",
+)
 
 
 def write_checkpoint(path: Path, checkpoint: Mapping[str, Any]) -> None:
@@ -27,30 +38,35 @@ def write_checkpoint(path: Path, checkpoint: Mapping[str, Any]) -> None:
             ) from error
         file.flush()
         os.fsync(file.fileno())
+    in_other_format(path).unlink(missing_ok=True)  # a converted older one, which nnU-Net would prefer
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """One of ours, to go on training from."""
-    checkpoint = _load(path, "a checkpoint of nnunet-ssl", weights_only=True)
+    checkpoint = _load(path, "a checkpoint of nnunet-ssl", None, weights_only=True)
     require_format(path, checkpoint.get("ssl_format_version"), FORMAT_VERSION)
     return checkpoint
 
 
 def read_for_prediction(path: Path) -> dict[str, Any]:
-    """Any of nnU-Net's. It is mapped into memory, so that the optimiser's state is never read."""
-    return _load(path, "a checkpoint", weights_only=False, mmap=True)
+    """Any of nnU-Net's. The optimiser's state is never read."""
+    return _load(path, "a checkpoint", PREDICTION_KEYS, weights_only=False, mmap=True)
 
 
-def _load(path: Path, expected: str, **options: bool) -> dict[str, Any]:
+def _load(path: Path, expected: str, keys: Collection[str] | None, **options: bool) -> dict[str, Any]:
+    if path.suffix == SAFETENSORS_SUFFIX and is_nnunet_2_8():
+        raise InputError(f"{path} is in the format of nnU-Net 2.9. Run: pip install --upgrade nnunetv2")
     try:
+        if path.suffix == SAFETENSORS_SUFFIX:
+            return load_checkpoint_file(str(path), keys=keys)
         return torch.load(path, map_location="cpu", **options)
-    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
+    except (RuntimeError, OSError, EOFError, ValueError, pickle.UnpicklingError, SafetensorError) as error:
         raise InputError(f"{path} is damaged, or is not {expected}: {error}") from error
 
 
 def set_aside_earlier_run(folder: Path, keep: Collection[Path]) -> Path | None:
     """If `folder` holds checkpoints, move its content into a subfolder, and return that."""
-    if not any(folder.glob("checkpoint_*.pth")):
+    if not any(file.suffix in (TORCH_SUFFIX, SAFETENSORS_SUFFIX) for file in folder.glob("checkpoint_*")):
         return None
     archive = folder / f"{EARLIER_RUN}{datetime.now():%Y%m%d_%H%M%S_%f}"
     archive.mkdir()

@@ -19,6 +19,7 @@ from nnunet_ssl.images.painted_masks import COLOR, color_of
 from nnunet_ssl.images.photographs import is_grey
 from nnunet_ssl.images.resizing import Size, resize_image, resize_labels
 from nnunet_ssl.images.scan import Scan
+lazy from nnunet_ssl.images import nifti
 
 RECORD_KEY = "nnunet_ssl_conversion"
 RECORD_FORMAT = 1
@@ -112,8 +113,6 @@ class Conversion:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic(path) as staged:
             if ending(first) in NIFTI:
-                from nnunet_ssl.images import nifti
-
                 nifti.write_like(staged, voxels[0], first)
             else:
                 write_voxels(staged, voxels, original, Path(converted.source.name).name)

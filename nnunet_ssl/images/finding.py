@@ -11,6 +11,7 @@ from nnunet_ssl.errors import InputError
 from nnunet_ssl.images.listing import is_dicom, walk
 from nnunet_ssl.images.names import ENDINGS, PHOTOGRAPHS, ending, stem
 from nnunet_ssl.images.photographs import has_color
+lazy from nnunet_ssl.images import dicom
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,6 @@ def list_images(folder: Path, skip: Collection[Path] = ()) -> list[Source]:
         slices = dict.fromkeys(filter(is_dicom, files))
         images = [file for file in files if ending(file) and file not in slices]
         if slices:
-            from nnunet_ssl.images import dicom
-
             images += dicom.images_in(list(slices))
         for path in images:
             name = (

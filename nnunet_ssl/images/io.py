@@ -13,6 +13,7 @@ from nnunet_ssl.images.geometry import Geometry
 from nnunet_ssl.images.listing import is_dicom
 from nnunet_ssl.images.names import ENDINGS, ITK_READERS, NIFTI, PHOTOGRAPHS, ending
 from nnunet_ssl.images.scan import Scan
+lazy from nnunet_ssl.images import dicom, itk, nifti
 
 WHOLE_NUMBER_TOLERANCE = 1e-2  # NIfTI's scale factor leaves label 1 as 0.999 or 1.002
 
@@ -21,16 +22,10 @@ def read_image(path: Path) -> Scan:
     """Read an image file, or the folder of a DICOM series."""
     with _decoding(path):
         if path.is_dir() or is_dicom(path):
-            from nnunet_ssl.images import dicom
-
             return dicom.read(path)
         if ending(path) in NIFTI:
-            from nnunet_ssl.images import nifti
-
             return nifti.read(path)
         if ending(path) in ITK_READERS:
-            from nnunet_ssl.images import itk
-
             return itk.read(path)
         if ending(path) in PHOTOGRAPHS:
             return photographs.read(path)
@@ -68,12 +63,8 @@ def write_voxels(path: Path, voxels: np.ndarray, geometry: Geometry, case: str) 
     if ending(path) in PHOTOGRAPHS:
         photographs.write(path, voxels, geometry, case)
     elif ending(path) in NIFTI:
-        from nnunet_ssl.images import nifti
-
         nifti.write(path, voxels[0], geometry)
     else:
-        from nnunet_ssl.images import itk
-
         itk.write(path, voxels[0], geometry)
 
 

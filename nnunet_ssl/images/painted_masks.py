@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+lazy from scipy.ndimage import minimum_filter
 
 from nnunet_ssl.images import photographs
 from nnunet_ssl.images.faults import FileFault
@@ -86,6 +87,4 @@ def _from_jpeg(path: Path, image: Image.Image) -> np.ndarray:
 
 def has_plateau(region: np.ndarray, width: int) -> bool:
     """Whether a square fits into `region`, which is then more than an outline."""
-    from scipy.ndimage import minimum_filter
-
     return bool(minimum_filter(region, width, mode="constant").any())

@@ -52,7 +52,7 @@ def _pack(model: ModelFolder, packed: zipfile.ZipFile) -> dict[str, Any]:
             "sha256": hashlib.sha256(content).hexdigest(),
             "training": read_json(record) if record.exists() else None,
         }
-    postprocessing = model.path.glob("crossval_results_*/postprocessing.pkl")
+    postprocessing = model.path.glob("crossval_results_*/postprocessing.*")
     for file in [model.path / "plans.json", model.path / "dataset.json", *postprocessing]:
         packed.write(file, f"{inside}/{file.relative_to(model.path).as_posix()}")
 

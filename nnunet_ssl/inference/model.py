@@ -16,6 +16,7 @@ from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
 from nnunetv2.utilities.label_handling.label_handling import convert_labelmap_to_one_hot, determine_num_input_channels
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from torch import Tensor, nn
+lazy from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
 
 from nnunet_ssl.engine.allocator import keep_freed_memory
 from nnunet_ssl.engine.checkpoint import read_for_prediction
@@ -30,8 +31,6 @@ Properties = dict[str, Any]  # what nnU-Net's preprocessing notes about a case, 
 
 
 def trainer_class(name: str) -> Any:
-    from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
-
     try:
         # The search names every folder that it looks into, and imports every trainer with its warnings.
         with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore", category=FutureWarning):

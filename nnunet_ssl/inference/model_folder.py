@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnunet_ssl.data.layout import FINAL_CHECKPOINT, dataset_folder
+from nnunet_ssl.data.layout import FINAL_CHECKPOINT, dataset_folder, find_checkpoint
 from nnunet_ssl.errors import InputError
 
 
@@ -30,8 +30,8 @@ class ModelFolder:
     @classmethod
     def open(cls, path: Path, folds: Sequence[str] | None = None, checkpoint: str = FINAL_CHECKPOINT) -> ModelFolder:
         """By default every numbered fold that has `checkpoint`, or else fold `all`."""
-        folders = sorted(path.glob("fold_*"))
-        found = {f.name.removeprefix("fold_"): f / checkpoint for f in folders if (f / checkpoint).is_file()}
+        files = {f.name.removeprefix("fold_"): find_checkpoint(f / checkpoint) for f in sorted(path.glob("fold_*"))}
+        found = {fold: file for fold, file in files.items() if file.is_file()}
         if not found:
             raise InputError(f"No fold of {path} has {checkpoint}. Has the training finished?")
         if missing := [fold for fold in folds or () if fold not in found]:

@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from batchgenerators.utilities.file_and_folder_operations import save_pickle
 from torch import Tensor
 from tqdm import tqdm
 
+from nnunet_ssl.data.case_files import save_properties
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.files import atomic
 from nnunet_ssl.images import Conversion, Converted, Source, read_labels
@@ -140,7 +140,7 @@ class Pipeline:
             archive.parent.mkdir(parents=True, exist_ok=True)
             with atomic(archive) as staged:
                 np.savez_compressed(staged, probabilities=probabilities)
-                save_pickle(properties, str(staged.with_suffix(".pkl")))
+                save_properties(properties, staged.with_suffix(""))
         labels = read_labels(mask).array
         shutil.rmtree(scratch)
         return self.conversion.undo(labels, converted, self.output, source_values=self.source_values)

@@ -49,8 +49,8 @@ def dice_by_variant(labeler: Labeler, training: Openers, variants: Sequence[CRFS
 
 def _box_around_foreground(case: Case, size: Sequence[int], random: np.random.Generator) -> Box:
     shape = np.array(case.image.shape[1:])
-    classes = [found for found in case.properties["class_locations"].values() if len(found)]
-    center = random.choice(classes[random.integers(len(classes))])[1:] if classes else shape // 2
+    classes = list(case.locations.values())
+    center = np.array(classes[random.integers(len(classes))](random)) if classes else shape // 2
     sides = np.minimum(size, shape)
     starts = np.clip(center - sides // 2, 0, shape - sides)
     return np.stack([starts, starts + sides], axis=1).tolist()

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from support import run
 from synthetic import blob, make_dataset, write_image
 
@@ -54,3 +55,5 @@ def in_process(monkeypatch):
         return True
 
     monkeypatch.setattr(Job, "execute", execute)
+    # Jobs run in threads here, where nnU-Net 2.9 cannot catch its signal.
+    monkeypatch.setattr(nnUNetTrainer, "_install_exit_signal_handler", lambda self: None, raising=False)

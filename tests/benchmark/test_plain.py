@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ import torch
 from nnunetv2.run.run_training import get_trainer_from_args
 from nnunetv2.training.logging.nnunet_logger import MetaLogger
 from synthetic import configure
+
+from nnunet_ssl.data.layout import FINAL_CHECKPOINT, find_checkpoint
 
 
 @pytest.fixture
@@ -35,6 +38,6 @@ def test_a_budget_of_minutes_is_spent_whole_and_decays_the_learning_rate(new_tra
         seconds = np.cumsum([epoch["seconds"] for epoch in json.load(file)])
     assert seconds[-1] >= 1.2 > seconds[-1] - seconds[-1] / len(seconds) - np.diff(seconds, prepend=0).max()
     assert len(seconds) < 3 or plain.logger.get_value("lrs", -1) < 0.7 * plain.initial_lr
-    assert torch.load(f"{plain.output_folder}/checkpoint_final.pth", weights_only=False)["current_epoch"] == len(
-        seconds
-    )
+    resumed = new_trainer()
+    resumed.load_checkpoint(str(find_checkpoint(Path(plain.output_folder, FINAL_CHECKPOINT))))
+    assert resumed.current_epoch == len(seconds)

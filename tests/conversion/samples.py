@@ -146,8 +146,10 @@ class Dataset:
 
     def reader(self):
         from nnunetv2.imageio.reader_writer_registry import determine_reader_writer_from_dataset_json
+        from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO
 
-        return determine_reader_writer_from_dataset_json(self.description, verbose=False)
+        reader = determine_reader_writer_from_dataset_json(self.description, verbose=False)
+        return SimpleITKIO if issubclass(reader, SimpleITKIO) else reader  # in the stored order, unlike 2.9's default
 
     def image(self, case, subfolder="imagesTr"):
         return self.reader()().read_images(self.files(case, subfolder))[0]

@@ -4,9 +4,12 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO, SimpleITKIOWithReorient
 from PIL import Image
 from support import run
 from synthetic import LABELS, blob, make_dataset, train, write_image
+
+from nnunet_ssl.data.case_files import save_properties
 
 SPACING = (2.0, 1.0, 1.0)
 
@@ -73,6 +76,17 @@ def test_a_reader_that_reorients_is_undone(tmp_path, predicted):
     assert nibabel.aff2axcodes(nibabel.load(tmp_path / "images" / "a_0000.nii.gz").affine) == ("L", "P", "S")
     saved = np.load(tmp_path / "saved" / "a.npz")["probabilities"]
     np.savez(tmp_path / "saved" / "a.npz", probabilities=saved[:, :, ::-1, ::-1])
+    refine(tmp_path)
+    assert (voxels(tmp_path / "refined" / "a.nii.gz") != predicted["a"]).mean() < 0.005
+
+
+@pytest.mark.parametrize("reader", [SimpleITKIO, SimpleITKIOWithReorient])
+def test_without_plans_the_saved_properties_tell_the_orientation(tmp_path, predicted, reader):
+    (tmp_path / "saved" / "b.1.npz").unlink()
+    save_properties(reader().read_images([str(tmp_path / "images" / "a_0000.nii.gz")])[1], tmp_path / "saved" / "a")
+    if reader is SimpleITKIOWithReorient:
+        saved = np.load(tmp_path / "saved" / "a.npz")["probabilities"]
+        np.savez(tmp_path / "saved" / "a.npz", probabilities=saved[:, :, ::-1, ::-1])
     refine(tmp_path)
     assert (voxels(tmp_path / "refined" / "a.nii.gz") != predicted["a"]).mean() < 0.005
 

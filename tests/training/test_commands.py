@@ -91,7 +91,11 @@ def test_a_run_shows_what_happens(monkeypatch):
         update_config = log_summary = staticmethod(lambda *_: None)
         log = staticmethod(lambda key, value, step: received.update({(key, step): value}))
 
-    monkeypatch.setattr(MetaLogger, "__init__", lambda self, *a: construct(self, *a) or self.loggers.append(BackEnd))
+    def with_back_end(self, *arguments, **options):
+        construct(self, *arguments, **options)
+        self.loggers.append(BackEnd)
+
+    monkeypatch.setattr(MetaLogger, "__init__", with_back_end)
     make_dataset(settings={"rahp__threshold": 0.5})
     folder = train(RAHP)
     for expected in (
@@ -195,7 +199,7 @@ def test_a_new_interpreter_anywhere_finds_the_trainers_and_keeps_the_users_folde
 def test_an_unsupported_nnunet_is_told_the_range(monkeypatch):
     make_dataset()
     monkeypatch.setattr(compatibility, "version", lambda package: "3.0.0")
-    with pytest.raises(InputError, match=r"nnunetv2>=2.8.1,<2.9, but 3.0.0"):
+    with pytest.raises(InputError, match=r"nnunetv2>=2.8.1,<2.10, but 3.0.0"):
         train(RAHP)
     (declared,) = [r for r in map(Requirement, requires("nnunet-ssl")) if r.name == "nnunetv2"]
     assert declared.specifier == compatibility.SUPPORTED_NNUNET

@@ -12,6 +12,7 @@ from faults import train_with_fault
 from support import CHILDREN
 from synthetic import TRAINERS, configure, deployed_weights, log_of, make_dataset, results_folder, train
 
+from nnunet_ssl.compatibility import is_nnunet_2_8
 from nnunet_ssl.errors import InputError
 
 RAHP, CONTROL, SELF_TRAINING = (f"nnUNetTrainer{name}" for name in ("RAHP", "Supervised", "CRFSelfTraining"))
@@ -65,6 +66,13 @@ def test_a_run_that_dies_anywhere_resumes_to_the_same_weights(phase, fault):
     folder = train(trainer, "--c")
     assert (folder / "validation/summary.json").exists()
     assert_same_run(folder, uninterrupted(trainer))
+
+
+@pytest.mark.skipif(is_nnunet_2_8(), reason="nnU-Net catches it from 2.9 on")
+def test_sigusr1_saves_the_very_step():
+    make_dataset(settings=SETTINGS | {"checkpoint_seconds": 300})
+    assert train_until(CONTROL, STEP, 5, "time limit") == 143
+    assert torch.load(results_folder(CONTROL) / "checkpoint_latest.pth")["ssl"]["schedule"]["step"] == 5
 
 
 @pytest.mark.parametrize("trainer", TRAINERS)
