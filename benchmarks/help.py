@@ -6,7 +6,10 @@ from measure import header, row, run
 
 
 def main():
-    ours = {script.name: run(script.name, "--help") for script in distribution("nnunet-ssl").entry_points}
+    ours = {
+        script.name: run(script.name, "--help")
+        for script in distribution("nnunet-ssl").entry_points.select(group="console_scripts")
+    }
     slowest = max(ours, key=ours.get)
     header("`--help` of", "Cost")
     row(f"`{slowest}`, the slowest of our {len(ours)}", ours[slowest])

@@ -1,4 +1,4 @@
-"""Time nnUNetSSL_predict beside nnUNetv2_predict, as whole commands.
+"""Time nnUNetSSL_predict beside nnU-Net's predictors, as whole commands. The ratio is to the faster of them.
 
 The models are untrained stock U-Nets, which cost the same as trained ones.
 """
@@ -13,6 +13,8 @@ import SimpleITK as sitk
 import torch
 from measure import header, ratio, row, run
 from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
+
+from nnunet_ssl.compatibility import is_nnunet_2_8
 
 # The patch, the channels of the first stage, the images' shape and their number.
 CASES = {
@@ -77,7 +79,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-device", default="cpu")
     device = parser.parse_args().device
-    header("Model", "Images", "`nnUNetSSL_predict`", "`nnUNetv2_predict`", "Ratio", "Equal voxels")
+    peers = ["nnUNetv2_predict"] + ["nnUNetv2_predict_streaming"] * (not is_nnunet_2_8())
+    header("Model", "Images", "`nnUNetSSL_predict`", *(f"`{peer}`" for peer in peers), "Ratio", "Equal voxels")
     for name, (patch, width, shape, count) in CASES.items():
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch)
@@ -89,13 +92,13 @@ def main():
             # With 0 workers nnU-Net starts no processes, which is its cheapest way on few images.
             flags = ["-i", root / "images", "-d", "Dataset001_Timed", "-c", "timed", "-f", "0"]
             flags += ["-npp", "0", "-nps", "0"]
-            commands, environment = ("nnUNetSSL_predict", "nnUNetv2_predict"), {"nnUNet_results": scratch}
-            ours, theirs = (
+            commands, environment = ("nnUNetSSL_predict", *peers), {"nnUNet_results": scratch}
+            ours, *theirs = (
                 run(c, *flags, "-device", device, "-o", root / c, environment=environment) for c in commands
             )
-            masks = [sitk.GetArrayFromImage(sitk.ReadImage(root / command / "case0.nii.gz")) for command in commands]
-            images = f"{count} of {'x'.join(map(str, shape))}"
-            row(name, images, ours, theirs, ratio(theirs.seconds, ours.seconds), f"{np.equal(*masks).mean():.2%}")
+            masks = [sitk.GetArrayFromImage(sitk.ReadImage(root / c / "case0.nii.gz")) for c in commands[:2]]
+            images, fastest = f"{count} of {'x'.join(map(str, shape))}", min(peer.seconds for peer in theirs)
+            row(name, images, ours, *theirs, ratio(fastest, ours.seconds), f"{np.equal(*masks).mean():.2%}")
 
 
 if __name__ == "__main__":

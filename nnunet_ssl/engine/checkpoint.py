@@ -4,12 +4,14 @@ import os
 import pickle
 import shutil
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import torch
 lazy from nnunetv2.utilities.checkpoints import load_checkpoint_file
+lazy from nnunetv2.utilities.serialization import torch_load_restricted
 lazy from safetensors import SafetensorError
 
 from nnunet_ssl.compatibility import is_nnunet_2_8
@@ -38,28 +40,37 @@ def write_checkpoint(path: Path, checkpoint: Mapping[str, Any]) -> None:
             ) from error
         file.flush()
         os.fsync(file.fileno())
-    in_other_format(path).unlink(missing_ok=True)  # a converted older one, which nnU-Net would prefer
+    if path.suffix == TORCH_SUFFIX:
+        in_other_format(path).unlink(missing_ok=True)  # a converted older one, which nnU-Net would prefer
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """One of ours, to go on training from."""
-    checkpoint = _load(path, "a checkpoint of nnunet-ssl", None, weights_only=True)
+    with _reading(path, "a checkpoint of nnunet-ssl"):
+        if path.suffix == SAFETENSORS_SUFFIX:
+            checkpoint = load_checkpoint_file(str(path))
+        else:
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     require_format(path, checkpoint.get("ssl_format_version"), FORMAT_VERSION)
     return checkpoint
 
 
 def read_for_prediction(path: Path) -> dict[str, Any]:
-    """Any of nnU-Net's. The optimiser's state is never read."""
-    return _load(path, "a checkpoint", PREDICTION_KEYS, weights_only=False, mmap=True)
+    """Any that the installed nnU-Net would load. The optimiser's state is never read."""
+    with _reading(path, "a checkpoint"):
+        if path.suffix == SAFETENSORS_SUFFIX:
+            return load_checkpoint_file(str(path), keys=PREDICTION_KEYS)
+        if is_nnunet_2_8():
+            return torch.load(path, map_location="cpu", weights_only=False, mmap=True)
+        return torch_load_restricted(str(path), map_location="cpu", mmap=True)
 
 
-def _load(path: Path, expected: str, keys: Collection[str] | None, **options: bool) -> dict[str, Any]:
+@contextmanager
+def _reading(path: Path, expected: str) -> Iterator[None]:
     if path.suffix == SAFETENSORS_SUFFIX and is_nnunet_2_8():
         raise InputError(f"{path} is in the format of nnU-Net 2.9. Run: pip install --upgrade nnunetv2")
     try:
-        if path.suffix == SAFETENSORS_SUFFIX:
-            return load_checkpoint_file(str(path), keys=keys)
-        return torch.load(path, map_location="cpu", **options)
+        yield
     except (RuntimeError, OSError, EOFError, ValueError, pickle.UnpicklingError, SafetensorError) as error:
         raise InputError(f"{path} is damaged, or is not {expected}: {error}") from error
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from fractions import Fraction
 
 import pytest
 import torch
@@ -73,3 +74,19 @@ def test_unfinished_preprocessing_is_not_taken_for_cases_without_foreground(nnun
     shutil.rmtree(nnunet_root / "preprocessed" / raw.name / "nnUNetPlans_2d/fg_sampling")
     with pytest.raises(InputError, match="nnUNetPlans_2d did not finish"):
         train(CONTROL)
+
+
+@needs_2_9
+def test_a_checkpoint_with_more_than_plain_data_is_refused_as_nnunet_does(nnunet_root):
+    raw = make_dataset()
+    file = train(CONTROL) / "checkpoint_final.pth"
+    torch.save(torch.load(file) | {"note": Fraction(1, 3)}, file)
+    with pytest.raises(SystemExit, match=r"checkpoint_final.pth.*nnUNet_allow_unsafe_pickle"):
+        predicted(raw, nnunet_root / "masks")
+
+
+@needs_2_9
+def test_plans_may_name_our_networks():
+    from nnunetv2.utilities.get_network_from_plans import trusted_packages
+
+    assert "nnunet_ssl.networks" in trusted_packages()
