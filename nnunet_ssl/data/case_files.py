@@ -68,7 +68,8 @@ def store_locations(folder: Path, cases: Iterable[str], labels: Any, workers: in
     def locate(name: str) -> Any:
         return extract_sampling_locations.extract_case(str(folder / f"{name}_seg.b2nd"), str(folder / name), sought)
 
-    with ForegroundLocationsWriter(str(folder), sought) as writer:
+    # The readers set the same process-wide number of threads while it writes.
+    with ForegroundLocationsWriter(str(folder), sought, nthreads=1) as writer:
         for name, found in zip(names, parallel_map(locate, names, "Foreground locations", workers), strict=True):
             writer.add(name, *found)
 
