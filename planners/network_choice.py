@@ -56,7 +56,6 @@ class NetworkChoice:
         return patch, {"network_class_name": NETWORKS[self.name], "arch_kwargs": arguments, "_kw_requires_import": []}
 
     def _pvt(self, patch: list[int]) -> tuple[list[int], dict[str, Any]]:
-
         encoder = self.encoder or DEFAULT_ENCODER
         if not timm.is_model(encoder):
             raise InputError(f"timm has no model {encoder!r}. timm.list_models() names those it has.")

@@ -12,13 +12,7 @@ import numpy as np
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
 from nnunet_ssl import ranks
-from nnunet_ssl.data.layout import (
-    BEST_CHECKPOINT,
-    FINAL_CHECKPOINT,
-    LATEST_CHECKPOINT,
-    find_checkpoint,
-    in_other_format,
-)
+from nnunet_ssl.data.layout import BEST_CHECKPOINT, FINAL_CHECKPOINT, LATEST_CHECKPOINT, checkpoint_files
 from nnunet_ssl.engine import checkpoint as files
 from nnunet_ssl.errors import InputError
 
@@ -83,11 +77,9 @@ class Saver:
         if ranks.rank() == 0:
             files.remove_partial_files(self.folder)
             # --c prefers the final checkpoint, which would hide the progress of a run that was made longer.
-            while (
-                not self.trainer.schedule.finished
-                and (final := find_checkpoint(self.folder / FINAL_CHECKPOINT)).exists()
-            ):
-                final.replace((self.folder / LATEST_CHECKPOINT).with_suffix(final.suffix))
+            if not self.trainer.schedule.finished:
+                for final in checkpoint_files(self.folder / FINAL_CHECKPOINT):
+                    final.replace((self.folder / LATEST_CHECKPOINT).with_suffix(final.suffix))
         ranks.gather(None)
 
     def after_step(self) -> None:
@@ -113,7 +105,7 @@ class Saver:
     def finish(self) -> None:
         self.trainer.save_checkpoint(str(self.folder / FINAL_CHECKPOINT))
         if ranks.rank() == 0 and (self.folder / FINAL_CHECKPOINT).exists():
-            for latest in (self.folder / LATEST_CHECKPOINT, in_other_format(self.folder / LATEST_CHECKPOINT)):
+            for latest in checkpoint_files(self.folder / LATEST_CHECKPOINT):
                 latest.unlink(missing_ok=True)
         if any(ranks.gather(self.trainer.schedule.stop_requested)):
             self._exit()

@@ -15,7 +15,6 @@ lazy from nnunet_ssl.benchmark.design import Design
 lazy from nnunet_ssl.benchmark.job import Job
 lazy from nnunet_ssl.benchmark.report import write_report
 lazy from nnunet_ssl.benchmark.results import Results
-lazy from nnunet_ssl.benchmark.slurm import require_slurm
 lazy from nnunet_ssl.benchmark.verdicts import verdicts
 lazy from nnunet_ssl.inference.model import choose_device
 
@@ -69,7 +68,7 @@ def parse(arguments: Arguments) -> argparse.Namespace:
 def main(arguments: Arguments) -> None:
     options = parse(arguments)
     if options.slurm is not None:
-        require_slurm()
+        slurm.require_slurm()
 
     cases = Cases(options.d, options.on, options.f)
 

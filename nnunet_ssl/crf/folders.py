@@ -18,9 +18,9 @@ from nnunetv2.utilities.label_handling.label_handling import LabelManager
 
 from nnunet_ssl.crf.dense import refine_in_place
 from nnunet_ssl.crf.settings import CRFSettings
-from nnunet_ssl.data.case_files import save_properties, was_reoriented
+from nnunet_ssl.data.case_files import was_reoriented, write_probabilities
 from nnunet_ssl.errors import InputError
-from nnunet_ssl.files import atomic, read_json
+from nnunet_ssl.files import read_json
 from nnunet_ssl.images import Conversion, Source, read_labels
 
 DESCRIPTIONS = ("dataset.json", "plans.json")
@@ -79,9 +79,7 @@ class SavedProbabilities:
             reader.write_seg(after, str(mask), properties)
             self.conversion.undo(read_labels(mask).array, converted, output)
         if save_probabilities:
-            with atomic(output / f"{source.name}.npz") as staged:
-                np.savez_compressed(staged, probabilities=probabilities)
-                save_properties(properties, staged.with_suffix(""))
+            write_probabilities(output / f"{source.name}.npz", probabilities, properties)
         return int(np.count_nonzero(before != after)), int(np.count_nonzero(before))
 
     def _reader(self, source: Source, example: Path) -> Any:

@@ -23,6 +23,7 @@ lazy from nnunetv2.utilities import serialization
 from nnunet_ssl.compatibility import is_nnunet_2_8
 from nnunet_ssl.data.cases import Case, Openers
 from nnunet_ssl.errors import InputError
+from nnunet_ssl.files import atomic
 from nnunet_ssl.parallel import parallel_map
 
 PICKLED_PROPERTIES, JSON_PROPERTIES = ".pkl", "_properties.json"
@@ -79,6 +80,13 @@ def save_properties(properties: dict[str, Any], stem: Path) -> None:
         save_pickle(properties, f"{stem}{PICKLED_PROPERTIES}")
     else:
         serialization.save_properties(properties, str(stem))
+
+
+def write_probabilities(archive: Path, probabilities: np.ndarray, properties: dict[str, Any]) -> None:
+    """CASE.npz and the properties beside it, as nnU-Net's ensembling reads them."""
+    with atomic(archive) as staged:
+        np.savez_compressed(staged, probabilities=probabilities)
+        save_properties(properties, staged.with_suffix(""))
 
 
 def cases_with_properties(folder: Path) -> set[str]:

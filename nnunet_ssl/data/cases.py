@@ -57,6 +57,11 @@ def _cut(array: Any, box: Box, padding: np.generic) -> np.ndarray:
 Openers = dict[str, Callable[[], Case]]
 
 
+def draw_voxel(locations: Locations, random: np.random.Generator) -> Any:
+    """A voxel of a random one of the classes."""
+    return list(locations.values())[random.integers(len(locations))](random)
+
+
 def digest(image: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(image, dtype=np.float32).data).hexdigest()
 

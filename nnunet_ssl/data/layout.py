@@ -36,14 +36,15 @@ def dataset_folder(variable: Root, dataset: int | str) -> Path:
     return found[0]
 
 
-def in_other_format(checkpoint: Path) -> Path:
-    return checkpoint.with_suffix(SAFETENSORS_SUFFIX if checkpoint.suffix == TORCH_SUFFIX else TORCH_SUFFIX)
+def checkpoint_files(checkpoint: Path) -> list[Path]:
+    """Those that exist of `checkpoint` and its twin in the other format, in that order."""
+    twin = checkpoint.with_suffix(SAFETENSORS_SUFFIX if checkpoint.suffix == TORCH_SUFFIX else TORCH_SUFFIX)
+    return [file for file in (checkpoint, twin) if file.is_file()]
 
 
 def find_checkpoint(checkpoint: Path) -> Path:
     """`checkpoint`, unless it exists in the other format alone."""
-    other = in_other_format(checkpoint)
-    return other if other.is_file() and not checkpoint.is_file() else checkpoint
+    return next(iter(checkpoint_files(checkpoint)), checkpoint)
 
 
 def find_cases(folder: Path, file_ending: str) -> dict[str, list[Path]]:

@@ -9,7 +9,7 @@ import torch
 from nnunetv2.utilities.label_handling.label_handling import LabelManager
 from torch import Tensor
 
-from nnunet_ssl.data.cases import Box, Cases, Locations, unreadable
+from nnunet_ssl.data.cases import Box, Cases, Locations, draw_voxel, unreadable
 from nnunet_ssl.data.foreground import Draw, ForegroundIndex
 from nnunet_ssl.ranks import rank, world_size
 
@@ -73,10 +73,10 @@ class PatchSampler:
         self, shape: Sequence[int], locations: Locations, wants_foreground: bool, random: np.random.Generator
     ) -> Box:
         """Around a voxel of a random class if that is wanted, else anywhere that is not ignored."""
-        classes = [key for key in locations if key != self.annotated] if wants_foreground else []
+        classes = {key: draw for key, draw in locations.items() if key != self.annotated} if wants_foreground else {}
         if not classes and self.annotated in locations:
-            classes = [self.annotated]
-        center = locations[classes[random.integers(len(classes))]](random) if classes else None
+            classes = {self.annotated: locations[self.annotated]}
+        center = draw_voxel(classes, random) if classes else None
         box = []
         for axis, (length, side, margin) in enumerate(zip(shape, self._sides, self._margins, strict=True)):
             overhang = max(margin, side - length)

@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from nnunetv2.training.dataloading.nnunet_dataset import comp_blosc2_params, nnUNetDatasetBlosc2
 from nnunetv2.utilities.plans_handling.plans_handler import ConfigurationManager, PlansManager
 
+from nnunet_ssl.compatibility import is_nnunet_2_8
 from nnunet_ssl.data.case_files import JSON_PROPERTIES, PICKLED_PROPERTIES
 from nnunet_ssl.data.cases import digest
 from nnunet_ssl.data.layout import UNLABELED_FOLDER, find_cases, root_folder
@@ -124,9 +125,10 @@ class UnlabeledCache:
         blocks, chunks = comp_blosc2_params(image.shape, tuple(self.configuration.patch_size), image.itemsize)
         with atomic(self.folder / f"{name}.json") as staged:
             nnUNetDatasetBlosc2.save_case(image, mask, properties, str(staged.with_name(name)), chunks, blocks)
-            # The one form that every supported nnU-Net reads, and that cannot be taken for another case's stamp.
-            staged.with_name(name + JSON_PROPERTIES).unlink(missing_ok=True)
-            save_pickle(properties, str(staged.with_name(name + PICKLED_PROPERTIES)))
+            if not is_nnunet_2_8():
+                # Only 2.8's form is read by both versions, and cannot be taken for another case's stamp.
+                staged.with_name(name + JSON_PROPERTIES).unlink()
+                save_pickle(properties, str(staged.with_name(name + PICKLED_PROPERTIES)))
             staged.write_text(json.dumps(stamp | {"shape": image.shape, "digest": digest(image)}))
         return None
 

@@ -15,7 +15,7 @@ lazy from nnunetv2.utilities.serialization import torch_load_restricted
 lazy from safetensors import SafetensorError
 
 from nnunet_ssl.compatibility import is_nnunet_2_8
-from nnunet_ssl.data.layout import SAFETENSORS_SUFFIX, TORCH_SUFFIX, in_other_format
+from nnunet_ssl.data.layout import SAFETENSORS_SUFFIX, TORCH_SUFFIX
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.files import STAGING_PREFIX, atomic, require_format
 
@@ -41,7 +41,8 @@ def write_checkpoint(path: Path, checkpoint: Mapping[str, Any]) -> None:
         file.flush()
         os.fsync(file.fileno())
     if path.suffix == TORCH_SUFFIX:
-        in_other_format(path).unlink(missing_ok=True)  # a converted older one, which nnU-Net would prefer
+        # A converted older one, which nnU-Net would prefer.
+        path.with_suffix(SAFETENSORS_SUFFIX).unlink(missing_ok=True)
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

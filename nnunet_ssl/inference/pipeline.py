@@ -10,13 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 from torch import Tensor
 from tqdm import tqdm
 
-from nnunet_ssl.data.case_files import save_properties
+from nnunet_ssl.data.case_files import write_probabilities
 from nnunet_ssl.errors import InputError
-from nnunet_ssl.files import atomic
 from nnunet_ssl.images import Conversion, Converted, Source, read_labels
 from nnunet_ssl.images.conversion import mask_ending
 from nnunet_ssl.images.geometry import align
@@ -138,9 +136,7 @@ class Pipeline:
         if probabilities is not None:
             archive = self.output / f"{converted.source.name}.npz"
             archive.parent.mkdir(parents=True, exist_ok=True)
-            with atomic(archive) as staged:
-                np.savez_compressed(staged, probabilities=probabilities)
-                save_properties(properties, staged.with_suffix(""))
+            write_probabilities(archive, probabilities, properties)
         labels = read_labels(mask).array
         shutil.rmtree(scratch)
         return self.conversion.undo(labels, converted, self.output, source_values=self.source_values)

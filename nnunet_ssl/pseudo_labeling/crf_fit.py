@@ -12,7 +12,7 @@ import torch
 from nnunet_ssl.augment.appearance import strong_appearance
 from nnunet_ssl.augment.intensity import clipped_noise
 from nnunet_ssl.crf.settings import CRFSettings
-from nnunet_ssl.data.cases import Box, Case, Openers
+from nnunet_ssl.data.cases import Box, Case, Openers, draw_voxel
 from nnunet_ssl.pseudo_labeling.labeler import Labeler
 
 STRENGTH_FACTORS = (0, 0.5, 1, 2, 4)
@@ -49,8 +49,7 @@ def dice_by_variant(labeler: Labeler, training: Openers, variants: Sequence[CRFS
 
 def _box_around_foreground(case: Case, size: Sequence[int], random: np.random.Generator) -> Box:
     shape = np.array(case.image.shape[1:])
-    classes = list(case.locations.values())
-    center = np.array(classes[random.integers(len(classes))](random)) if classes else shape // 2
+    center = draw_voxel(case.locations, random) if case.locations else shape // 2
     sides = np.minimum(size, shape)
     starts = np.clip(center - sides // 2, 0, shape - sides)
     return np.stack([starts, starts + sides], axis=1).tolist()

@@ -23,6 +23,7 @@ from conversion.samples import (
 from PIL import Image
 from support import run
 
+from nnunet_ssl.compatibility import is_nnunet_2_8
 from nnunet_ssl.pictures import label_color
 from nnunet_ssl.spreadsheet import read_csv
 
@@ -97,7 +98,10 @@ def test_pictures_that_nnunet_would_read_differently_are_errors(own):
     Image.open(folder / "labelsTr/b.png").convert("RGB").save(folder / "labelsTr/b.png")
     message = refusal(check)
     assert "a_0000.png: The case has 4 of 3 channels" in message
-    assert re.search(r"b.png: nnU-Net (does not read it as one channel|.* has 3 channels)", message)
+    if is_nnunet_2_8():
+        assert "b.png: nnU-Net does not read it as one channel" in message
+    else:
+        assert re.search(r"b.png: nnU-Net cannot read it: Segmentation file .* has 3 channels", message)
 
 
 @pytest.mark.parametrize("copy", ["imagesUn/other_0000.nii.gz", "imagesTr/a_0000.nii.gz"])

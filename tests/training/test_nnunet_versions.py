@@ -17,9 +17,9 @@ pytestmark = pytest.mark.usefixtures("nnunet_root")
 needs_2_9 = pytest.mark.skipif(is_nnunet_2_8(), reason="needs nnU-Net 2.9")
 
 
-def predicted(raw, output, trainer=CONTROL):
+def predicted(raw, output):
     run(
-        "nnUNetSSL_predict", "-i", raw / "imagesUn", "-o", output, "-d", 1, "-c", "2d", "-tr", trainer, "-device", "cpu"
+        "nnUNetSSL_predict", "-i", raw / "imagesUn", "-o", output, "-d", 1, "-c", "2d", "-tr", CONTROL, "-device", "cpu"
     )
     return {file.name: file.read_bytes() for file in output.glob("*.nii.gz")}
 
