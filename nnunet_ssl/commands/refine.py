@@ -17,7 +17,7 @@ lazy from nnunet_ssl.inference.model import choose_device
 def main(arguments: Arguments) -> None:
     parser = argparse.ArgumentParser(description="Refine saved probabilities with a dense CRF, and write new masks.")
     parser.add_argument("-i", type=Path, required=True, metavar="IMAGES", help="the images that were predicted")
-    parser.add_argument("-probabilities", type=Path, required=True, metavar="FOLDER", help="their .npz files")
+    parser.add_argument("-probabilities", type=Path, required=True, metavar="FOLDER", help="their .npz or .b2nd files")
     parser.add_argument("-o", type=Path, required=True, metavar="FOLDER", help="where the refined masks go")
     add_device_flag(parser)
     parser.add_argument("--save_probabilities", action="store_true", help="also write the refined probabilities")

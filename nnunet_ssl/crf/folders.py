@@ -1,8 +1,6 @@
 """Refining the probabilities that nnU-Net saved, and writing masks where the images lie."""
 
 import shutil
-import zipfile
-import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +15,7 @@ from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO, SimpleITKIOWit
 from nnunetv2.utilities.label_handling.label_handling import LabelManager
 
 from nnunet_ssl.crf.dense import refine_in_place
+from nnunet_ssl.crf.probability_files import find_probabilities, read_probabilities
 from nnunet_ssl.crf.settings import CRFSettings
 from nnunet_ssl.data.case_files import was_reoriented, write_probabilities
 from nnunet_ssl.errors import InputError
@@ -27,15 +26,15 @@ DESCRIPTIONS = ("dataset.json", "plans.json")
 
 
 class SavedProbabilities:
-    """A folder of CASE.npz files, from prediction, ensembling, or a fold's validation."""
+    """A folder of probabilities, from prediction, ensembling, or a fold's validation."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        files = sorted(folder.rglob("*.npz"))
-        named = {file.relative_to(folder).as_posix().removesuffix(".npz"): file for file in files}
-        self.archives = {name: file for name, file in named.items() if not file.name.startswith(".")}
-        if not self.archives:
-            raise InputError(f"{folder} holds no .npz file. Predict with --save_probabilities, or train with --npz.")
+        self.files = find_probabilities(folder)
+        if not self.files:
+            raise InputError(
+                f"{folder} holds no probabilities. Predict with --save_probabilities, or train with --npz."
+            )
         # A validation folder lies two levels below its model's descriptions.
         homes = [folder, *folder.resolve().parents[1:2]]
         self.home = next((home for home in homes if (home / "dataset.json").exists()), None)
@@ -48,9 +47,9 @@ class SavedProbabilities:
     def sources(self, images: Path) -> list[Source]:
         """The image of each case. Other images are passed over."""
         found = {source.name: source for source in self.conversion.find(images)}
-        if missing := [name for name in self.archives if name not in found]:
-            raise InputError(f"{images} has no image for {len(missing)} case(s), such as {self.archives[missing[0]]}.")
-        return [found[name] for name in self.archives]
+        if missing := [name for name in self.files if name not in found]:
+            raise InputError(f"{images} has no image for {len(missing)} case(s), such as {self.files[missing[0]]}.")
+        return [found[name] for name in self.files]
 
     def copy_descriptions(self, output: Path) -> None:
         """nnU-Net's ensembling and postprocessing look for these."""
@@ -89,17 +88,13 @@ class SavedProbabilities:
         reader = determine_reader_writer_from_dataset_json(self.dataset_json, str(example), verbose=False)
         if issubclass(reader, SimpleITKIO) and "overwrite_image_reader_writer" not in self.dataset_json:
             # nnU-Net 2.9 changed the default, and either version may have planned the model.
-            reoriented = was_reoriented(self.archives[source.name].with_suffix(""))
+            reoriented = was_reoriented(self.files[source.name].with_suffix(""))
             reader = SimpleITKIOWithReorient if reoriented else SimpleITKIO
         return reader()
 
     def _load(self, source: Source, shape: tuple[int, ...]) -> np.ndarray:
-        file = self.archives[source.name]
-        try:
-            with np.load(file) as archive:
-                probabilities = archive["probabilities"]
-        except KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error:
-            raise InputError(f"{file} is damaged, or holds no array named probabilities.") from None
+        file = self.files[source.name]
+        probabilities = read_probabilities(file)
         if probabilities.shape != (expected := (self.labels.num_segmentation_heads, *shape)):
             raise InputError(
                 f"{file} has the shape {probabilities.shape}; dataset.json and {source.files[0]} ask for {expected}."

@@ -1,5 +1,6 @@
 import json
 
+import blosc2
 import nibabel
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 from support import run
 from synthetic import LABELS, blob, make_dataset, train, write_image
 
+from nnunet_ssl.compatibility import is_nnunet_2_8
 from nnunet_ssl.data.case_files import save_properties
 
 SPACING = (2.0, 1.0, 1.0)
@@ -110,6 +112,36 @@ def test_with_no_strength_a_folds_validation_masks_come_back(nnunet_root):
     run("nnUNetSSL_refine", "-i", raw / "imagesTr", "-probabilities", validation, "-o", output, "-strength", 0)
     (mask,) = validation.glob("*.nii.gz")
     assert np.array_equal(voxels(output / mask.name), voxels(mask))
+
+
+@pytest.mark.skipif(is_nnunet_2_8(), reason="needs nnU-Net 2.9")
+@pytest.mark.parametrize("flags", [[], ["--float32"]])
+def test_with_no_strength_the_streaming_predictors_masks_come_back(nnunet_root, flags):
+    images, saved, output = make_dataset(unlabeled=1) / "imagesUn", nnunet_root / "saved", nnunet_root / "refined"
+    train("nnUNetTrainerSupervised")
+    model = ["-d", 1, "-c", "2d", "-f", 0, "-tr", "nnUNetTrainerSupervised", "-device", "cpu"]
+    run("nnUNetv2_predict_streaming", "-i", images, "-o", saved, *model, "--save_probabilities", *flags)
+    run("nnUNetSSL_refine", "-i", images, "-probabilities", saved, "-o", output, "-strength", 0)
+    (mask,) = saved.glob("*.nii.gz")
+    assert len(np.unique(voxels(mask))) > 1
+    assert (voxels(output / mask.name) != voxels(mask)).mean() < 0.001  # ties in 16 bits
+
+
+def test_other_arrays_beside_the_probabilities_are_passed_over(tmp_path, predicted):
+    for name in "a", "c.partial":
+        blosc2.asarray(np.zeros(3), urlpath=str(tmp_path / "saved" / f"{name}.b2nd"))
+    (tmp_path / "saved" / "a_properties.json").write_text("{}")
+    refine(tmp_path)
+    assert {file.name for file in (tmp_path / "refined").glob("*.gz")} == {"a.nii.gz", "b.1.nii.gz"}
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 100, None])
+def test_a_bad_streamed_file_is_named(tmp_path, predicted, kept_bytes):
+    (tmp_path / "saved" / "a.npz").rename(tmp_path / "saved" / "a_properties.json")
+    blosc2.asarray(np.zeros(3), urlpath=str(file := tmp_path / "saved" / "a.b2nd"))
+    file.write_bytes(file.read_bytes()[:kept_bytes])
+    with pytest.raises(SystemExit, match=r"a\.b2nd is damaged"):
+        refine(tmp_path)
 
 
 @pytest.mark.parametrize(
