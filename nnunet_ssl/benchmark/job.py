@@ -14,10 +14,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from nnunet_ssl.benchmark.study import Run, Study
-from nnunet_ssl.data.layout import FINAL_CHECKPOINT, find_checkpoint
+from nnunet_ssl.data.layout import FINAL_CHECKPOINT, in_both_formats
 from nnunet_ssl.files import read_json, write_json
 
-Steps = Sequence[tuple[str, Sequence[str]]]  # a file whose presence makes a command needless, and the command
+Steps = Sequence[tuple[Sequence[str], Sequence[str]]]  # files, any of which makes a command needless, and the command
 STOPPED = (-signal.SIGTERM, 128 + signal.SIGTERM, -signal.SIGINT, 128 + signal.SIGINT)
 
 
@@ -34,15 +34,16 @@ class Job:
         train = ["nnUNetv2_train", study.raw.name, run.configuration, run.fold, *model, "--c"]
         evaluate = ["nnUNetSSL_evaluate", str(study.references), str(run.predictions), "-o", str(run.scores_file)]
         evaluate += ["-djfile", str(study.raw / "dataset.json"), *(f"--cases={case}" for case in run.cases)]
+        scored = [run.scores_file]
         if study.scored_on == "cv":  # training ends by predicting the fold's validation cases
-            steps = [(run.predictions / "summary.json", train), (run.scores_file, evaluate)]
+            steps = [([run.predictions / "summary.json"], train), (scored, evaluate)]
         else:
             images = study.image_files[run.cases[0]][0].parent
             predict = ["nnUNetSSL_predict", "-i", str(images), "-o", str(run.predictions), "--continue_prediction"]
             predict += ["-d", study.raw.name, "-c", run.configuration, "-f", run.fold, *model]
-            trained = find_checkpoint(run.fold_folder / FINAL_CHECKPOINT)
-            steps = [(trained, train), (run.scores_file, predict), (run.scores_file, evaluate)]
-        return cls(run, [(str(done), command) for done, command in steps])
+            trained = in_both_formats(run.fold_folder / FINAL_CHECKPOINT)
+            steps = [(trained, train), (scored, predict), (scored, evaluate)]
+        return cls(run, [(list(map(str, done)), command) for done, command in steps])
 
     def execute(self, environment: Mapping[str, str] | None = None) -> bool:
         """Bring the run to its end, or record why it failed. False if it was told to stop first."""
@@ -106,7 +107,7 @@ def run_command(command: Sequence[str]) -> None:
 
 def run_steps(steps: Steps) -> None:
     for done, command in steps:
-        if not Path(done).exists():
+        if not any(map(os.path.exists, done)):
             print("$", *command)
             run_command(command)
 

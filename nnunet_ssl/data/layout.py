@@ -36,10 +36,16 @@ def dataset_folder(variable: Root, dataset: int | str) -> Path:
     return found[0]
 
 
+def in_both_formats(checkpoint: Path) -> list[Path]:
+    """`checkpoint`, then its twin in the other format."""
+    return [
+        checkpoint,
+        checkpoint.with_suffix(SAFETENSORS_SUFFIX if checkpoint.suffix == TORCH_SUFFIX else TORCH_SUFFIX),
+    ]
+
+
 def checkpoint_files(checkpoint: Path) -> list[Path]:
-    """Those that exist of `checkpoint` and its twin in the other format, in that order."""
-    twin = checkpoint.with_suffix(SAFETENSORS_SUFFIX if checkpoint.suffix == TORCH_SUFFIX else TORCH_SUFFIX)
-    return [file for file in (checkpoint, twin) if file.is_file()]
+    return [file for file in in_both_formats(checkpoint) if file.is_file()]
 
 
 def find_checkpoint(checkpoint: Path) -> Path:

@@ -10,7 +10,7 @@ from synthetic import configure
 
 from nnunet_ssl.benchmark.cases import Cases
 from nnunet_ssl.benchmark.design import Design
-from nnunet_ssl.benchmark.job import Job
+from nnunet_ssl.benchmark.job import Job, run_steps
 from nnunet_ssl.benchmark.local import run_locally
 
 
@@ -40,6 +40,16 @@ def test_cross_validation_scores_each_case_once_by_the_fold_that_left_it_out(raw
     assert scored == [(index, case) for index, fold in enumerate(folds) for case in fold["val"]]
 
 
+def test_a_requeued_job_does_not_train_a_finished_model_again(raw, capsys):
+    design = Design(Cases("1", None, None), "nnUNetPlans", "2d", {})
+    study = design.study([design.plain_arm("nnUNetPlans", None)], [1])
+    design.configure(study.runs)
+    training = Job.of(study, study.runs[0], "cpu").steps[:1]  # made before the checkpoint's format shows
+    run_steps(training)
+    run_steps(training)
+    assert capsys.readouterr().out.count("$ nnUNetv2_train") == 1
+
+
 def test_a_failed_job_keeps_its_cause_and_stops_no_other(raw):
     design = Design(Cases("1", None, None), "nnUNetPlans", "2d", {})
     runs = design.study(design.own_arms([]), [1, 2]).runs
@@ -48,7 +58,7 @@ def test_a_failed_job_keeps_its_cause_and_stops_no_other(raw):
             run,
             [
                 (
-                    str(run.scores_file),
+                    [str(run.scores_file)],
                     ["nnUNetSSL_evaluate", *map(str, [raw / "labelsVal", masks, "-o", run.scores_file])],
                 )
             ],
