@@ -12,6 +12,8 @@ import torch
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 from nnunetv2.run import run_training
 
+from nnunet_ssl.networks.faster_layers import FASTER
+
 
 def now():
     if torch.cuda.is_initialized():
@@ -73,7 +75,7 @@ def label_with_nnunet(trainer):
     predictor.network, predictor.configuration_manager = copy.deepcopy(trainer.network), trainer.configuration_manager
     predictor.label_manager = labels = trainer.label_manager
     for layer in predictor.network.modules():
-        if type(layer).__module__ == "nnunet_ssl.networks.instance_norm":
+        if type(layer) in FASTER.values():
             layer.__class__ = getattr(torch.nn, type(layer).__name__)
     seconds = equal = voxels = 0
     for open_case in trainer.data.unlabeled.values():

@@ -6,6 +6,7 @@ python benchmarks/profile_cpu.py -d 3 -c 2d
 import argparse
 import contextlib
 import io
+import math
 import os
 import tempfile
 import timeit
@@ -26,8 +27,13 @@ def peak_flops(side=2048):
     return 2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=3))
 
 
+def convolution_flops(features_shape, weight_shape, *_, out_shape):
+    return 2 * math.prod(out_shape) * math.prod(weight_shape[1:])
+
+
 def profile(name, work):
-    with FlopCounterMode(display=False) as counter:  # also the warm-up
+    uncounted = {torch.ops.aten.mkldnn_convolution: convolution_flops}
+    with FlopCounterMode(display=False, custom_mapping=uncounted) as counter:  # also the warm-up
         work()
     flops = sum(count for kind, count in counter.get_flop_counts()["Global"].items() if "conv" in str(kind))
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:

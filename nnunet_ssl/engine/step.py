@@ -17,7 +17,7 @@ from nnunet_ssl.engine.replay import ReplayedStep
 from nnunet_ssl.engine.report import StepReport, report_step
 from nnunet_ssl.losses.segmentation import SegmentationLoss
 from nnunet_ssl.methods.base import Method, Notes
-from nnunet_ssl.networks.instance_norm import use_faster_instance_norms
+from nnunet_ssl.networks.faster_layers import use_faster_layers
 from nnunet_ssl.networks.segmenter import Execution
 from nnunet_ssl.ranks import world_size
 from nnunet_ssl.settings.training import TrainingSettings
@@ -50,7 +50,7 @@ class Engine:
         self.execution = Execution(
             mixed_dtype(device) if settings.precision == "mixed" else torch.float32, compiled=bool(settings.compile)
         )
-        use_faster_instance_norms(method)
+        use_faster_layers(method)
         if settings.compile:
             self._prepare_compilation()
         if world_size() > 1 and device.type == "cuda":

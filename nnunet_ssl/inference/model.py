@@ -24,7 +24,7 @@ from nnunet_ssl.engine.prediction import predict_logits
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.files import read_json
 from nnunet_ssl.inference.model_folder import ModelFolder
-from nnunet_ssl.networks.instance_norm import use_faster_instance_norms
+from nnunet_ssl.networks.faster_layers import use_faster_layers
 
 STOCK_TRAINER = "nnUNetTrainer"
 Properties = dict[str, Any]  # what nnU-Net's preprocessing notes about a case, to undo it later
@@ -55,7 +55,7 @@ class Model:
         self.configuration = self.plans.get_configuration(checkpoints[0]["init_args"]["configuration"])
         self.mirror_axes = tuple(checkpoints[0].get("inference_allowed_mirroring_axes") or ()) if mirror else ()
         untrained = self._build(checkpoints[0])
-        use_faster_instance_norms(untrained)
+        use_faster_layers(untrained)
         if device.type == "cpu":
             keep_freed_memory()
         self.networks = []

@@ -14,6 +14,8 @@ def instance_norm(features: Tensor, weight: Tensor, bias: Tensor, eps: float) ->
 
 class _Faster(nn.modules.instancenorm._InstanceNorm):
     def forward(self, features: Tensor) -> Tensor:
+        if not self.affine or self.track_running_stats:
+            return super().forward(features)
         if torch.compiler.is_compiling():
             # PyTorch's own copies a channels-last tensor to contiguous. The formula fuses, and keeps the layout.
             return instance_norm(features, self.weight, self.bias, self.eps)
@@ -28,11 +30,3 @@ class InstanceNorm2d(_Faster, nn.InstanceNorm2d):
 
 class InstanceNorm3d(_Faster, nn.InstanceNorm3d):
     pass
-
-
-def use_faster_instance_norms(network: nn.Module) -> None:
-    """Swap the layers in place. Parameters and their names stay."""
-    replacements: dict[type, type] = {nn.InstanceNorm2d: InstanceNorm2d, nn.InstanceNorm3d: InstanceNorm3d}
-    for layer in network.modules():
-        if type(layer) in replacements and layer.affine and not layer.track_running_stats:
-            layer.__class__ = replacements[type(layer)]
