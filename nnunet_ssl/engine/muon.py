@@ -9,6 +9,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from nnunet_ssl.engine.streams import side_by_side
+
 # Whole kernels of 512 channels would cost a CPU as much as the passes do. In blocks, the cost is linear in the weights.
 MAX_BLOCK_ROWS = 64
 ITERATIONS = 5
@@ -30,9 +32,13 @@ def move_kernels(directions: Mapping[Tensor, Tensor], rate: Tensor, decay: float
     by_shape = defaultdict(list)
     for kernel in directions:
         by_shape[kernel.shape].append(kernel)
-    for shape, kernels in by_shape.items():
+
+    def move(kernels: list[Tensor]) -> None:
+        shape = kernels[0].shape
         rows = max(size for size in range(1, MAX_BLOCK_ROWS + 1) if shape[0] % size == 0)
         blocks = torch.stack([directions[kernel] for kernel in kernels]).reshape(-1, rows, shape[1:].numel())
         steps = orthogonalized(blocks, dtype).nan_to_num_(0, 0, 0).mul_(rate)
         torch._foreach_mul_(kernels, 1 - rate * decay)
         torch._foreach_sub_(kernels, steps.view(-1, *shape).unbind())
+
+    side_by_side(move, by_shape.values(), rate.device)
