@@ -17,6 +17,7 @@ from nnunet_ssl.ranks import gather
 GB = 2**30
 NNUNET_TARGET = 8 * GB
 BACKWARD_OVERHEAD = 1.3  # gradients of activations, and workspaces
+GPU_OVERHEAD = GB / 4  # what a step on a GPU takes besides, however small it is
 
 
 class MemoryPlan(NamedTuple):
@@ -51,6 +52,7 @@ def fit_in_memory(method: Method, batch: Batch, *, budget_gb: float | None, stoc
         budget = budget_gb * GB
     # Loaded patches, sampling grids, views and targets come to about eight times the batch's images.
     fixed = weight_bytes(method) + 8 * (batch.labeled.nbytes + batch.weak.nbytes)
+    fixed += GPU_OVERHEAD if batch.labeled.is_cuda else 0
     # Losses are summed over the ranks, so all must take the same branch.
     if all(gather(fixed + whole <= budget)):
         return MemoryPlan(False, None, fixed + whole, budget)
