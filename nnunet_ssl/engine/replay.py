@@ -1,5 +1,6 @@
 """Running a step as one CUDA graph. Small networks are bound by kernel launches, which a graph saves."""
 
+import warnings
 from collections.abc import Callable, Mapping
 
 import torch
@@ -47,7 +48,8 @@ class ReplayedStep[Result]:
 
     def _rehearse_and_capture(self) -> Result:
         # A failed capture can leave CUDA unusable, so first make sure that the step never waits for the device.
-        torch.cuda.set_sync_debug_mode("error")
+        with warnings.catch_warnings(action="ignore"):  # "a prototype feature", which users can do nothing about
+            torch.cuda.set_sync_debug_mode("error")
         try:
             rehearsed = self._on_side_stream()
         except RuntimeError as error:
