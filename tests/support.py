@@ -6,6 +6,12 @@ import sys
 from importlib.metadata import entry_points
 from unittest.mock import patch
 
+import pytest
+
+from nnunet_ssl.compatibility import is_nnunet_2_8
+
+needs_2_9 = pytest.mark.skipif(is_nnunet_2_8(), reason="needs nnU-Net 2.9")
+
 # Child processes fork from a server that has done the slow imports.
 CHILDREN = multiprocessing.get_context("forkserver")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))

@@ -7,10 +7,9 @@ import pytest
 import SimpleITK as sitk
 from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO, SimpleITKIOWithReorient
 from PIL import Image
-from support import run
+from support import needs_2_9, run
 from synthetic import LABELS, blob, make_dataset, train, write_image
 
-from nnunet_ssl.compatibility import is_nnunet_2_8
 from nnunet_ssl.data.case_files import save_properties
 
 SPACING = (2.0, 1.0, 1.0)
@@ -114,7 +113,7 @@ def test_with_no_strength_a_folds_validation_masks_come_back(nnunet_root):
     assert np.array_equal(voxels(output / mask.name), voxels(mask))
 
 
-@pytest.mark.skipif(is_nnunet_2_8(), reason="needs nnU-Net 2.9")
+@needs_2_9
 @pytest.mark.parametrize("flags", [[], ["--float32"]])
 def test_with_no_strength_the_streaming_predictors_masks_come_back(nnunet_root, flags):
     images, saved, output = make_dataset(unlabeled=1) / "imagesUn", nnunet_root / "saved", nnunet_root / "refined"

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import pytest
 import torch
-from support import run
+from support import needs_2_9, run
 from synthetic import configure, log_of, make_dataset, results_folder, train
 
 from nnunet_ssl.compatibility import is_nnunet_2_8
@@ -14,7 +14,6 @@ from nnunet_ssl.errors import InputError
 
 CONTROL = "nnUNetTrainerSupervised"
 pytestmark = pytest.mark.usefixtures("nnunet_root")
-needs_2_9 = pytest.mark.skipif(is_nnunet_2_8(), reason="needs nnU-Net 2.9")
 
 
 def predicted(raw, output):
