@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from acvl_utils.cropping_and_padding.padding import pad_nd_image
@@ -60,6 +61,16 @@ def predict_logits(
             total[tile].addcmul_(tile_logits, gaussian)
             weights[tile] += gaussian
     return total.div_(weights)[(slice(None), *unpad[1:])].cpu()
+
+
+@contextmanager
+def without_kernel_search() -> Iterator[None]:
+    """nnUNetv2_train lets cuDNN time its kernels for each new shape, and every case may end on a new batch size."""
+    searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = searching
 
 
 def _subsets(axes: Sequence[int]) -> list[tuple[int, ...]]:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
+from nnunetv2.run.run_training import get_trainer_from_args
 from nnunetv2.training.logging.nnunet_logger import MetaLogger
 from packaging.requirements import Requirement
 from support import run
@@ -155,9 +156,18 @@ def test_mirror_off_reaches_prediction():
     assert torch.load(train(RAHP) / "checkpoint_final.pth")["inference_allowed_mirroring_axes"] is None
 
 
-def test_nnunets_hooks_work_by_hand():
-    from nnunetv2.run.run_training import get_trainer_from_args
+def test_cudnn_searches_for_kernels_in_training_but_not_for_whole_cases(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)  # as nnUNetv2_train does on a GPU
+    make_dataset()
+    trainer, searching = get_trainer_from_args("1", "2d", 0, RAHP, device=torch.device("cpu")), set()
+    trainer.initialize()
+    trainer.network.register_forward_hook(lambda *_: searching.add(torch.backends.cudnn.benchmark))
+    trainer.predict(np.zeros((1, 2, 32, 32), np.float32))
+    assert searching == {False}
+    assert torch.backends.cudnn.benchmark
 
+
+def test_nnunets_hooks_work_by_hand():
     make_dataset()
     trainer = get_trainer_from_args("1", "2d", 0, RAHP, device=torch.device("cpu"))
     trainer.on_train_start()
