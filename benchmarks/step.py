@@ -8,6 +8,7 @@ All trainers get the same plans, hence the same network, patch and batch. Settin
 
 import argparse
 import json
+import os
 import re
 import shutil
 import sys
@@ -49,6 +50,7 @@ def train(trainer, options, *, literal=False):
     }
     with tempfile.TemporaryDirectory() as scratch:
         environment, result = borrow_dataset(options.d, Path(scratch)), Path(scratch, "figures.json")
+        environment["nnUNet_compile"] = os.environ.get("nnUNet_compile", "1")  # as in a run of full length
         run(
             "nnUNetSSL_configure", "-d", options.d, "-c", options.c, "-p", options.p, *settings, environment=environment
         )

@@ -19,7 +19,7 @@ from nnunet_ssl.settings.catalog import build
 from nnunet_ssl.settings.store import SettingsStore
 from nnunet_ssl.settings.training import TrainingSettings
 
-from .run_settings import limit_threads, run_record
+from .run_settings import limit_threads, run_record, wants_compiling
 
 OBEYED = ("seed", "epochs", "steps_per_epoch", "minutes")
 
@@ -50,6 +50,10 @@ class nnUNetTrainerPlain(nnUNetTrainer):
         limit_threads()  # as for the methods
         self._seed()
         super().initialize()
+
+    def _do_i_compile(self) -> bool:
+        """As for the methods: compiling must not use up a short budget of one arm alone."""
+        return wants_compiling(self.settings) and super()._do_i_compile()
 
     def run_training(self) -> None:
         try:

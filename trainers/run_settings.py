@@ -1,6 +1,7 @@
 """The settings that a run really uses, and the record of them."""
 
 import dataclasses
+import math
 import os
 import platform
 import secrets
@@ -18,6 +19,9 @@ from nnunet_ssl.settings.training import DEFAULT_EPOCHS, DEFAULT_SCALE_DECAY, UN
 
 RECORDED_PACKAGES = ("nnunet-ssl", "nnunetv2", "torch", "dynamic-network-architectures", "numpy")
 KEPT_ON_RESUMING = {"seed", "optimizer", "muon_decay", "scale_decay", "supervised_steps"}
+# Compiling takes a minute or two, and saves two fifths of a step. Only large 3D steps repay it within so few.
+MINUTES_THAT_REPAY_COMPILING = 4
+STEPS_THAT_REPAY_COMPILING = 2500
 
 
 def resolve(values: Mapping[str, Any], *, planned_batch: int, nnunet_compiles: bool) -> TrainingSettings:
@@ -32,12 +36,20 @@ def resolve(values: Mapping[str, Any], *, planned_batch: int, nnunet_compiles: b
         # Whoever sets SGD's rate alone means it for all weights.
         optimizer=given.optimizer or ("sgd" if "learning_rate" in values else "muon"),
         scale_decay=values.get("weight_decay", DEFAULT_SCALE_DECAY) if given.scale_decay is None else given.scale_decay,
-        compile=nnunet_compiles if given.compile is None else given.compile,
     )
+    if settings.compile is None:
+        settings = dataclasses.replace(settings, compile=nnunet_compiles and wants_compiling(settings))
     for key in ("labeled_batch", "unlabeled_batch"):
         if getattr(settings, key) < ranks.world_size():
             raise InputError(f"{key} is {getattr(settings, key)}, too few for {ranks.world_size()} GPUs. Raise it.")
     return settings
+
+
+def wants_compiling(settings: TrainingSettings) -> bool:
+    """Whether the run is long enough to gain from it. Whoever sets nnU-Net's variable has decided already."""
+    steps = (settings.epochs or math.inf) * settings.steps_per_epoch
+    is_long = steps >= STEPS_THAT_REPAY_COMPILING and (settings.minutes or math.inf) >= MINUTES_THAT_REPAY_COMPILING
+    return is_long or "nnUNet_compile" in os.environ
 
 
 def resumed(settings: TrainingSettings, values: Mapping[str, Any], earlier: Mapping[str, Any]) -> TrainingSettings:

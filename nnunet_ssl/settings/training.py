@@ -63,7 +63,9 @@ class TrainingSettings:
         1500, "Steps on labelled patches alone, before a method begins; never more than half of the run.", minimum=0
     )
     precision: Literal["mixed", "float32"] = setting("mixed", "Mixed: 16 bits on GPUs and on CPUs that have bfloat16.")
-    compile: bool | None = setting(None, "torch.compile. Auto: where nnU-Net would use it (see nnUNet_compile).")
+    compile: bool | None = setting(
+        None, "torch.compile. Auto: where nnU-Net would use it, but not in a short run unless nnUNet_compile is set."
+    )
     cuda_graph: bool = setting(True, "On a single GPU, replay the whole step as one CUDA graph.")
     checkpoint_seconds: float = setting(300.0, "Least time between checkpoints. 0: after every epoch.", minimum=0)
 

@@ -6,7 +6,9 @@ import pytest
 import torch
 from nnunetv2.run.run_training import get_trainer_from_args
 from nnunetv2.training.logging.nnunet_logger import MetaLogger
+from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from synthetic import configure
+from torch._dynamo import OptimizedModule
 
 from nnunet_ssl.data.layout import FINAL_CHECKPOINT, find_checkpoint
 
@@ -41,3 +43,27 @@ def test_a_budget_of_minutes_is_spent_whole_and_decays_the_learning_rate(new_tra
     resumed = new_trainer()
     resumed.load_checkpoint(str(find_checkpoint(Path(plain.output_folder, FINAL_CHECKPOINT))))
     assert resumed.current_epoch == len(seconds)
+
+
+@pytest.mark.parametrize(
+    ("length", "variable", "compiles"),
+    [
+        ({"epochs": "auto"}, None, True),
+        ({"epochs": 10}, None, True),
+        ({"epochs": 9}, None, False),
+        ({"epochs": "auto", "minutes": 4}, None, True),
+        ({"epochs": 80, "minutes": 2}, None, False),
+        ({"epochs": 1, "minutes": 60}, None, False),
+        ({"epochs": 1}, "1", True),
+    ],
+)
+def test_every_arm_compiles_only_where_the_run_repays_it(new_trainer, monkeypatch, length, variable, compiles):
+    monkeypatch.setattr(nnUNetTrainer, "_do_i_compile", lambda _: True)  # as on a GPU
+    monkeypatch.delenv("nnUNet_compile", raising=False)
+    if variable:
+        monkeypatch.setenv("nnUNet_compile", variable)
+    configure(steps_per_epoch=250, **length)
+    plain = new_trainer()
+    plain.initialize()
+    assert isinstance(plain.network, OptimizedModule) == compiles
+    assert new_trainer("nnUNetTrainerSSL").settings.compile == compiles
