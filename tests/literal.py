@@ -154,7 +154,9 @@ def paste(method, batch):
         donors = (batch.labeled, *batch.target) if from_labeled[sample] else own
         for tensor, donor in zip(pasted, donors, strict=True):
             tensor[sample][:, box[sample]] = donor[1 - sample][:, box[sample]].to(tensor.dtype)
-    return {
-        "supervised": supervised(method.student, batch),
-        "pasted": entropy_loss(method.student(view)[0], wanted, mask[:, 0]),
-    }
+    logits, mask = method.student(view)[0], mask[:, 0]
+    if batch.progress < 1 - method.settings.closing:
+        loss = entropy_loss(logits, wanted, mask)
+    else:
+        loss = entropy_loss(logits, wanted.argmax(1), mask) + dice(logits, wanted.argmax(1), mask, first=1)
+    return {"supervised": supervised(method.student, batch), "pasted": loss}

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import torch
+
 from nnunet_ssl.augment.appearance import strong_appearance
 from nnunet_ssl.augment.cutmix import cutmix_boxes, partners, paste
 from nnunet_ssl.augment.draw import chance
@@ -22,6 +24,9 @@ class PasteSettings(TeacherSettings):
     weight: float = setting(1.0, "Weight of the unlabelled loss.", minimum=0)
     box_probability: float = setting(0.5, "Share of the strong views that get a box.", minimum=0, maximum=1)
     labeled_boxes: float = setting(0.5, "Share of the boxes that come from labelled patches.", minimum=0, maximum=1)
+    closing: float = setting(
+        0.0, "Last share of the method's time, in which pseudo-labels are hard and get Dice too.", minimum=0, maximum=1
+    )
 
 
 class Paste(TeacherStudent, name="ssl"):
@@ -47,7 +52,9 @@ class Paste(TeacherStudent, name="ssl"):
         mixed, target = paste(cutmix_boxes(strong, settings.box_probability), donors, (strong, soft))
 
         on_labeled, on_mixed = self.student.forward_together(batch.labeled, mixed)
-        yield {
-            "supervised": self.supervised_loss(on_labeled, batch.target),
-            "pasted": settings.weight * self.consistency_loss(on_mixed, target),
-        }
+        pasted = self.consistency_loss(on_mixed, target)
+        if settings.closing:
+            # Cross-entropy alone lets a faint structure shrink from its rim. Dice pulls it back.
+            hard = Target(labels.decide(target.positive)[0], target.mask)
+            pasted = torch.where(batch.progress >= 1 - settings.closing, self.supervised_loss(on_mixed, hard), pasted)
+        yield {"supervised": self.supervised_loss(on_labeled, batch.target), "pasted": settings.weight * pasted}

@@ -47,7 +47,15 @@ def gradient(method, terms):
     return torch.cat([part.flatten() for part in parts])
 
 
-@pytest.mark.parametrize(("name", "change"), [*((name, {}) for name in LITERAL), ("udsmt", {"strong_view": False})])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        *((name, {}) for name in LITERAL),
+        ("udsmt", {"strong_view": False}),
+        ("ssl", {"closing": 0.4}),  # the batch is from half-way, so this has not begun
+        ("ssl", {"closing": 0.6}),
+    ],
+)
 def test_loss_and_gradient_are_the_papers(name, change):
     formula, settings = LITERAL[name]
     method, batch = plain(name, **settings | change), tiny.batch()
@@ -58,6 +66,14 @@ def test_loss_and_gradient_are_the_papers(name, change):
     expected = formula(method, batch)
     torch.testing.assert_close(ours, expected, atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(gradient(method, ours), gradient(method, expected), atol=1e-4, rtol=1e-3)
+
+
+def test_the_closing_phase_changes_the_loss_on_regions_once_it_begins():
+    never, not_yet, begun = (
+        tiny.terms(tiny.method("ssl", tiny.TASK_3D, closing=share), tiny.batch(tiny.TASK_3D))["pasted"].item()
+        for share in (0, 0.4, 0.6)
+    )
+    assert never == not_yet < begun < never + 2
 
 
 @pytest.mark.parametrize(("progress", "weight"), [(0.1, 1), (0.5, 0.5)])
