@@ -19,7 +19,7 @@ from nnunet_ssl.augment.views import Views
 from nnunet_ssl.data.layout import RUN_FILE
 from nnunet_ssl.data.loader import BatchLoader, tensors_of
 from nnunet_ssl.engine.monitor import EpochMonitor
-from nnunet_ssl.engine.prediction import predict_logits, without_kernel_search
+from nnunet_ssl.engine.prediction import predict_logits
 from nnunet_ssl.engine.schedule import Schedule, rate_share
 from nnunet_ssl.engine.step import Engine
 from nnunet_ssl.errors import InputError
@@ -229,15 +229,14 @@ class SSLTrainer(nnUNetTrainer):
 
     def predict(self, inputs: np.ndarray, *, mirrored: bool = True) -> Tensor:
         """The deployed network's logits for a whole preprocessed case."""
-        with without_kernel_search():
-            return predict_logits(
-                self.network.eval(),
-                torch.from_numpy(inputs),
-                self.task.patch_size,
-                self.device,
-                mirror_axes=self.inference_allowed_mirroring_axes if mirrored and self.settings.mirror else None,
-                dtype=self.engine.execution.dtype,
-            )
+        return predict_logits(
+            self.network.eval(),
+            torch.from_numpy(inputs),
+            self.task.patch_size,
+            self.device,
+            mirror_axes=self.inference_allowed_mirroring_axes if mirrored and self.settings.mirror else None,
+            dtype=self.engine.execution.dtype,
+        )
 
     def set_deep_supervision_enabled(self, enabled: bool) -> None:
         self.network.decoder.deep_supervision = enabled

@@ -19,7 +19,18 @@ GPU_BATCH_VOXELS = 2**22
 CPU_BATCH_VOXELS = 2**16
 
 
+@contextmanager
+def _without_kernel_search() -> Iterator[None]:
+    """nnUNetv2_train lets cuDNN time its kernels for each new shape, and every case may end on a new batch size."""
+    searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = searching
+
+
 @torch.no_grad()
+@_without_kernel_search()
 def predict_logits(
     network: Callable[[Tensor], Tensor | Sequence[Tensor]],
     image: Tensor,
@@ -61,16 +72,6 @@ def predict_logits(
             total[tile].addcmul_(tile_logits, gaussian)
             weights[tile] += gaussian
     return total.div_(weights)[(slice(None), *unpad[1:])].cpu()
-
-
-@contextmanager
-def without_kernel_search() -> Iterator[None]:
-    """nnUNetv2_train lets cuDNN time its kernels for each new shape, and every case may end on a new batch size."""
-    searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.benchmark = searching
 
 
 def _subsets(axes: Sequence[int]) -> list[tuple[int, ...]]:
