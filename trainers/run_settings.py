@@ -1,7 +1,6 @@
 """The settings that a run really uses, and the record of them."""
 
 import dataclasses
-import math
 import os
 import platform
 import secrets
@@ -12,6 +11,7 @@ from typing import Any
 import torch
 
 from nnunet_ssl import ranks
+from nnunet_ssl.engine.schedule import Schedule
 from nnunet_ssl.errors import InputError
 from nnunet_ssl.parallel import available_cores
 from nnunet_ssl.settings.catalog import build
@@ -20,7 +20,7 @@ from nnunet_ssl.settings.training import DEFAULT_EPOCHS, DEFAULT_SCALE_DECAY, UN
 RECORDED_PACKAGES = ("nnunet-ssl", "nnunetv2", "torch", "dynamic-network-architectures", "numpy")
 KEPT_ON_RESUMING = {"seed", "optimizer", "muon_decay", "scale_decay", "supervised_steps"}
 # Compiling takes a minute or two, and saves two fifths of a step. Only large 3D steps repay it within so few.
-MINUTES_THAT_REPAY_COMPILING = 4
+SECONDS_THAT_REPAY_COMPILING = 4 * 60
 STEPS_THAT_REPAY_COMPILING = 2500
 
 
@@ -47,8 +47,8 @@ def resolve(values: Mapping[str, Any], *, planned_batch: int, nnunet_compiles: b
 
 def wants_compiling(settings: TrainingSettings) -> bool:
     """Whether the run is long enough to gain from it. Whoever sets nnU-Net's variable has decided already."""
-    steps = (settings.epochs or math.inf) * settings.steps_per_epoch
-    is_long = steps >= STEPS_THAT_REPAY_COMPILING and (settings.minutes or math.inf) >= MINUTES_THAT_REPAY_COMPILING
+    run = Schedule(settings)
+    is_long = run.total_steps >= STEPS_THAT_REPAY_COMPILING and run.total_seconds >= SECONDS_THAT_REPAY_COMPILING
     return is_long or "nnUNet_compile" in os.environ
 
 
